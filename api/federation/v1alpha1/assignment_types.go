@@ -1,0 +1,107 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+)
+
+// Assignment is one member's share of one InstanceSet. It is named NAMESPACE.SET,
+// in the namespace fedset-cluster-NAME. It is protocol between hub and agent, not
+// user API. Deleting it deletes nothing in the member.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Sequence",type=integer,JSONPath=`.spec.grant.sequence`
+// +kubebuilder:printcolumn:name="Followed",type=integer,JSONPath=`.status.sequence`
+// +kubebuilder:printcolumn:name="Remove",type=string,JSONPath=`.spec.remove`
+// +kubebuilder:printcolumn:name="Trouble",type=string,JSONPath=`.status.trouble`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type Assignment struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec is written by the hub.
+	Spec AssignmentSpec `json:"spec"`
+	// status is written by the agent.
+	// +optional
+	Status AssignmentStatus `json:"status,omitzero"`
+}
+
+// AssignmentSpec is an order of the hub.
+type AssignmentSpec struct {
+	// grant says what to run.
+	Grant workloads.Grant `json:"grant"`
+
+	// lineage holds the ids of the orders before this one, newest first. A copy that
+	// follows an order from that span with another id is ahead of this hub.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Lineage []string `json:"lineage,omitempty"`
+
+	// labels go on the copy.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+	// annotations go on the copy.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// settings is the copy's InstanceSet spec, less what the grant stands in for.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Settings *runtime.RawExtension `json:"settings,omitempty"`
+
+	// remove is the only order that ends a copy. Delete deletes it with its Pods.
+	// Orphan leaves it running as the member's own set.
+	// +optional
+	Remove Removal `json:"remove,omitempty"`
+
+	// inFlight bounds what earlier orders may still do. Only the hub reads it.
+	// +optional
+	InFlight InFlight `json:"inFlight,omitzero"`
+}
+
+// Removal is an order that ends a copy.
+// +kubebuilder:validation:Enum=Delete;Orphan
+type Removal string
+
+// Values of Removal.
+const (
+	RemovalDelete Removal = "Delete"
+	RemovalOrphan Removal = "Orphan"
+)
+
+// InFlight holds until the member reports that it follows this order.
+type InFlight struct {
+	// assured is the fewest available replicas that any unanswered order may leave.
+	// +optional
+	Assured int32 `json:"assured,omitempty"`
+	// peak is the most replicas that any unanswered order may have started.
+	// +optional
+	Peak int32 `json:"peak,omitempty"`
+}
+
+// AssignmentStatus is the agent's answer.
+type AssignmentStatus struct {
+	workloads.GrantStatus `json:",inline"`
+
+	// ahead is set when the member runs a set that this hub's order does not
+	// descend from. The agent ignores the order.
+	// +optional
+	Ahead *Holding `json:"ahead,omitempty"`
+	// detached is true while the copy follows its own spec.
+	// +optional
+	Detached bool `json:"detached,omitempty"`
+	// removed is true once the order to remove is carried out.
+	// +optional
+	Removed bool `json:"removed,omitempty"`
+}
+
+// AssignmentList is a list of Assignments.
+// +kubebuilder:object:root=true
+type AssignmentList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Assignment `json:"items"`
+}

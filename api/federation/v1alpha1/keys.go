@@ -1,0 +1,24 @@
+package v1alpha1
+
+// Keys on an InstanceSet on the hub.
+const (
+	// PolicyLabel federates a set, and names a PlacementPolicy in its namespace.
+	PolicyLabel = "fedset.io/policy"
+	// Finalizer holds a deleted set until its members have acted.
+	Finalizer = "fedset.io/federation"
+	// DeletionPolicyAnnotation, when "Orphan", leaves the copies running after the set is deleted.
+	DeletionPolicyAnnotation = "fedset.io/deletion-policy"
+)
+
+// Keys in a member.
+const (
+	// AdoptAnnotation, when "true" on a member's own set, lets the hub take it over.
+	AdoptAnnotation = "fedset.io/adopt"
+	// DetachAnnotation, when "true" on a copy, makes it follow its own spec.
+	DetachAnnotation = "fedset.io/detach"
+	// AcceptLabel, when "true" on a namespace, lets the agent run the hub's sets there.
+	AcceptLabel = "fedset.io/accept"
+)
+
+// ConditionReady is True on a MemberCluster while its agent is heard.
+const ConditionReady = "Ready"

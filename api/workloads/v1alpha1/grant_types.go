@@ -1,0 +1,108 @@
+package v1alpha1
+
+import "k8s.io/apimachinery/pkg/runtime"
+
+// Grant tells a member exactly what to run for a federated set. Every number is
+// absolute, so an order that is repeated or skipped does no harm.
+type Grant struct {
+	// sequence rises with each order of the hub.
+	// +kubebuilder:validation:Minimum=1
+	Sequence int64 `json:"sequence"`
+
+	// id tells this order from another with the same sequence, as a restored hub could give.
+	// +kubebuilder:validation:MaxLength=32
+	ID string `json:"id"`
+
+	// revisions says how many Instances run each template, newest last. Their sum is
+	// the ceiling: the member adds no surge of its own.
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	Revisions []GrantedRevision `json:"revisions"`
+
+	// minAvailable is the floor: the member updates or deletes an available Instance
+	// only if this many stay available. It may be above the sum of revisions.
+	// +kubebuilder:validation:Minimum=0
+	MinAvailable int32 `json:"minAvailable"`
+
+	// holdNamed makes the member count the Instances in scaleStrategy.instanceToDelete
+	// without deleting them, so that the hub learns where a scale-in must fall.
+	// +optional
+	HoldNamed bool `json:"holdNamed,omitempty"`
+
+	// stuckAfterSeconds is how long an Instance must be stuck to be reported as such.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	StuckAfterSeconds int32 `json:"stuckAfterSeconds,omitempty"`
+}
+
+// GrantedRevision is a template and the number of Instances that run it.
+type GrantedRevision struct {
+	// name is the hub's hash of the template.
+	// +kubebuilder:validation:MaxLength=32
+	Name string `json:"name"`
+
+	// replicas is the number of Instances.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=200000
+	Replicas int32 `json:"replicas"`
+
+	// template is an Instance spec. On a copy, the last revision has none and means
+	// spec.instanceTemplate. In an Assignment, none means the template that the
+	// copy already has under this name.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Template *runtime.RawExtension `json:"template,omitempty"`
+}
+
+// GrantStatus is what a member runs under a grant. Its counts include every
+// change that the member made under this sequence and earlier ones.
+type GrantStatus struct {
+	// sequence is the order that the member follows.
+	// +optional
+	Sequence int64 `json:"sequence,omitempty"`
+
+	// revisions counts the Instances that are not terminating, by the grant's names.
+	// Those of any other template go under the hash of that template.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Revisions []RevisionStatus `json:"revisions,omitempty"`
+
+	// terminatingReplicas is the number of deleted Instances whose Pods are not gone.
+	// +optional
+	TerminatingReplicas int32 `json:"terminatingReplicas,omitempty"`
+
+	// stuckReplicas is the number of replicas that have been stuck for stuckAfterSeconds.
+	// +optional
+	StuckReplicas int32 `json:"stuckReplicas,omitempty"`
+
+	// trouble is the worst error among the Instances, such as a quota or a bad image.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Trouble string `json:"trouble,omitempty"`
+
+	// stalledReason is set when the member cannot follow the grant until a person
+	// acts. Then trouble says why.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[A-Za-z]*$`
+	StalledReason string `json:"stalledReason,omitempty"`
+}
+
+// RevisionStatus counts the Instances of one template.
+type RevisionStatus struct {
+	// name is the revision's name in the grant.
+	// +kubebuilder:validation:MaxLength=32
+	Name string `json:"name"`
+	// replicas is the number of Instances.
+	Replicas int32 `json:"replicas"`
+	// ready is the number of ready Instances.
+	// +optional
+	Ready int32 `json:"ready,omitempty"`
+	// available is the number of available Instances.
+	// +optional
+	Available int32 `json:"available,omitempty"`
+	// named is the number of Instances that scaleStrategy.instanceToDelete names.
+	// +optional
+	Named int32 `json:"named,omitempty"`
+}

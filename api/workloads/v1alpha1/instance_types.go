@@ -1,0 +1,203 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Instance is one replica of a distributed server: a gang of Pods that start,
+// serve and stop together.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=ins
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="InstanceReady")].status`
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.metadata.labels.lifecycle\.workloads\.x-k8s\.io/state`
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.status.updateRevision`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="InstanceReady")].message`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name: use at most 63 characters"
+type Instance struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec describes the Pods to run.
+	Spec InstanceSpec `json:"spec"`
+	// status is what the agent last saw.
+	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
+	Status InstanceStatus `json:"status,omitzero"`
+}
+
+// InstanceSpec describes the Pods of one Instance.
+type InstanceSpec struct {
+	// components are the groups of Pods, such as a leader and its workers.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	Components []Component `json:"components"`
+
+	// readyPolicy says when Pods become Ready. With AllPodReady (also spelt
+	// InstanceReadyOnAllPodReady) no Pod is Ready until all are. With None, Pods stand alone.
+	// +optional
+	// +kubebuilder:default=AllPodReady
+	ReadyPolicy ReadyPolicy `json:"readyPolicy,omitempty"`
+
+	// restartPolicy says what follows the crash or loss of one Pod. With
+	// RecreateInstanceOnPodRestart (also spelt RecreateRoleInstanceOnPodRestart) all
+	// Pods of the Instance are recreated, with back-off. With None, only that Pod is replaced.
+	// +optional
+	// +kubebuilder:default=None
+	RestartPolicy RestartPolicy `json:"restartPolicy,omitempty"`
+
+	// podGroupPolicy creates one PodGroup for each Instance, for a gang scheduler.
+	// +optional
+	PodGroupPolicy *PodGroupPolicy `json:"podGroupPolicy,omitempty"`
+
+	// readinessGates are further conditions of the Instance that must be True for it to be ready.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	ReadinessGates []ReadinessGate `json:"readinessGates,omitempty"`
+}
+
+// Component is a group of like Pods in an Instance.
+type Component struct {
+	// name is unique in the Instance, and is part of each Pod's name.
+	// +kubebuilder:validation:MaxLength=48
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// size is the number of Pods.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1024
+	Size *int32 `json:"size,omitempty"`
+
+	// serviceName gives each Pod the DNS name POD.SERVICE. A Service that does not
+	// exist is created headless, publishing unready addresses.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([a-z]([-a-z0-9]*[a-z0-9])?)?$`
+	ServiceName string `json:"serviceName,omitempty"`
+
+	// template describes the Pods. See `kubectl explain pod` for its fields.
+	Template corev1.PodTemplateSpec `json:"template"`
+}
+
+// ReadyPolicy says when the Pods of an Instance become Ready.
+// +kubebuilder:validation:Enum=AllPodReady;InstanceReadyOnAllPodReady;None
+type ReadyPolicy string
+
+// Values of ReadyPolicy.
+const (
+	ReadyPolicyAllPodReady ReadyPolicy = "AllPodReady"
+	ReadyPolicyNone        ReadyPolicy = "None"
+)
+
+// RestartPolicy says what follows the crash or loss of one Pod.
+// +kubebuilder:validation:Enum=None;RecreateInstanceOnPodRestart;RecreateRoleInstanceOnPodRestart
+type RestartPolicy string
+
+// Values of RestartPolicy.
+const (
+	RestartPolicyNone             RestartPolicy = "None"
+	RestartPolicyRecreateInstance RestartPolicy = "RecreateInstanceOnPodRestart"
+)
+
+// PodGroupPolicy chooses a gang scheduler.
+// +kubebuilder:validation:XValidation:rule="!(has(self.kubeScheduling) && has(self.volcanoScheduling))",message="set kubeScheduling or volcanoScheduling, not both"
+type PodGroupPolicy struct {
+	// kubeScheduling uses the coscheduling plugin of scheduler-plugins.
+	// +optional
+	KubeScheduling *KubeScheduling `json:"kubeScheduling,omitempty"`
+	// volcanoScheduling uses Volcano.
+	// +optional
+	VolcanoScheduling *VolcanoScheduling `json:"volcanoScheduling,omitempty"`
+}
+
+// KubeScheduling configures a PodGroup of scheduler-plugins.
+type KubeScheduling struct {
+	// scheduleTimeoutSeconds is how long the scheduler holds nodes for an incomplete gang.
+	// +optional
+	// +kubebuilder:default=60
+	// +kubebuilder:validation:Minimum=0
+	ScheduleTimeoutSeconds *int32 `json:"scheduleTimeoutSeconds,omitempty"`
+}
+
+// VolcanoScheduling configures a PodGroup of Volcano.
+type VolcanoScheduling struct {
+	// queue is the Volcano queue. Volcano's default applies when it is empty.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Queue string `json:"queue,omitempty"`
+	// priorityClassName is the priority of the PodGroup.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+}
+
+// ReadinessGate names a condition that another controller writes on the Instance.
+type ReadinessGate struct {
+	// conditionType is the type of the condition.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=316
+	ConditionType string `json:"conditionType"`
+}
+
+// InstanceStatus is the observed state of an Instance.
+type InstanceStatus struct {
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// labelSelector selects the Pods of the Instance.
+	// +optional
+	LabelSelector string `json:"labelSelector,omitempty"`
+	// currentRevision is the last revision that all Pods ran.
+	// +optional
+	CurrentRevision string `json:"currentRevision,omitempty"`
+	// updateRevision is the revision of the spec.
+	// +optional
+	UpdateRevision string `json:"updateRevision,omitempty"`
+	// collisionCount is the collision count that went into updateRevision.
+	// +optional
+	CollisionCount *int32 `json:"collisionCount,omitempty"`
+	// componentStatuses counts the Pods of each component.
+	// +optional
+	// +listType=atomic
+	ComponentStatuses []ComponentStatus `json:"componentStatuses,omitempty"`
+	// conditions are InstanceReady, InstanceAllPodsReady, InstanceInPlaceUpdateReady,
+	// InstanceStuck, FailedScale, FailedUpdate, and those of readiness gates.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ComponentStatus counts the Pods of one component.
+type ComponentStatus struct {
+	// name is the component's name.
+	Name string `json:"name"`
+	// replicas is the number of Pods.
+	Replicas int32 `json:"replicas"`
+	// readyReplicas is the number of Ready Pods.
+	ReadyReplicas int32 `json:"readyReplicas"`
+	// availableReplicas is the number of Ready Pods that are not about to be changed.
+	AvailableReplicas int32 `json:"availableReplicas"`
+	// scheduledReplicas is the number of Pods that have a node.
+	ScheduledReplicas int32 `json:"scheduledReplicas"`
+	// updatedReplicas is the number of Pods at updateRevision.
+	UpdatedReplicas int32 `json:"updatedReplicas"`
+	// updatedReadyReplicas is the number of Ready Pods at updateRevision.
+	UpdatedReadyReplicas int32 `json:"updatedReadyReplicas"`
+}
+
+// InstanceList is a list of Instances.
+// +kubebuilder:object:root=true
+type InstanceList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Instance `json:"items"`
+}
