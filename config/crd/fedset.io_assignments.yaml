@@ -56,6 +56,10 @@ spec:
           spec:
             description: spec is written by the hub.
             properties:
+              adopt:
+                description: adopt is true once the hub has agreed to take over the
+                  set that the member runs.
+                type: boolean
               annotations:
                 additionalProperties:
                   type: string

@@ -55,6 +55,63 @@ spec:
             type: object
           spec:
             description: spec is written by the fleet's admin.
+            properties:
+              allowedNamespaces:
+                description: allowedNamespaces lists the namespaces whose sets may
+                  run in the member. All may by default.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: set
+              drain:
+                description: |-
+                  drain moves all replicas away, each once its replacement is available. The
+                  replicas of a silent member are replaced at once.
+                type: boolean
+              elastic:
+                description: |-
+                  elastic says that room appears on demand, by autoscaling or preemption, so
+                  placement does not go by the room that is free now.
+                type: boolean
+              taints:
+                description: |-
+                  taints keep out sets whose policy does not tolerate them. NoSchedule adds no
+                  replicas, and NoExecute also moves away those that run.
+                items:
+                  description: Taint keeps sets out of a member.
+                  properties:
+                    effect:
+                      description: effect is NoSchedule or NoExecute.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: key names the taint.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    value:
+                      description: value is compared by tolerations whose operator
+                        is Equal.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+              unschedulable:
+                description: unschedulable adds no replicas to the member. Those that
+                  run stay.
+                type: boolean
             type: object
           status:
             description: status is written by the hub.

@@ -57,6 +57,20 @@ spec:
                 items:
                   description: ClusterRule applies to each cluster that it matches.
                   properties:
+                    maxReplicas:
+                      description: maxReplicas is the most that each matching cluster
+                        gets.
+                      format: int32
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                    minReplicas:
+                      description: minReplicas is the least that each matching cluster
+                        gets, as far as replicas and room allow.
+                      format: int32
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
                     names:
                       description: names lists MemberClusters.
                       items:
@@ -65,6 +79,11 @@ spec:
                       maxItems: 256
                       type: array
                       x-kubernetes-list-type: atomic
+                    priority:
+                      description: priority orders clusters. A lower one gets only
+                        what higher ones cannot hold.
+                      format: int32
+                      type: integer
                     selector:
                       description: selector matches the labels of MemberClusters.
                       properties:
@@ -113,22 +132,338 @@ spec:
                       x-kubernetes-map-type: atomic
                     weight:
                       default: 1
-                      description: weight is the share of each matching cluster.
+                      description: weight is the share of each matching cluster. With
+                        0 it gets only its minReplicas.
                       format: int32
                       maximum: 1000000
                       minimum: 0
                       type: integer
                   type: object
+                  x-kubernetes-validations:
+                  - message: minReplicas is above maxReplicas; lower the first or
+                      raise the second
+                    rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas
+                      <= self.maxReplicas'
                 maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              failover:
+                default: {}
+                description: failover says when replicas in a silent member, or stuck
+                  ones, are replaced elsewhere.
+                properties:
+                  afterSeconds:
+                    default: 300
+                    description: afterSeconds is how old a silent member's last heartbeat
+                      must be for its replicas to be replaced.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  failbackSeconds:
+                    default: 300
+                    description: failbackSeconds is how long a member must be Ready
+                      again before it takes replicas back.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  mode:
+                    default: Automatic
+                    description: mode is Automatic, or Manual, where only a drain
+                      replaces a silent member's replicas.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                  unschedulableSeconds:
+                    description: |-
+                      unschedulableSeconds is how long an Instance may be stuck before another cluster
+                      is tried. The default is 120, or 900 in an elastic member.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
+              maxClusters:
+                description: maxClusters is the most clusters that one set may use.
+                format: int32
+                minimum: 1
+                type: integer
+              overrides:
+                description: |-
+                  overrides change the template by cluster. All that match apply, in order.
+                  Editing one is a rollout in the clusters that it touches.
+                items:
+                  description: Override changes the template in the clusters that
+                    it matches.
+                  properties:
+                    components:
+                      description: components names the components to change. All
+                        are by default.
+                      items:
+                        maxLength: 48
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    imageRegistry:
+                      description: |-
+                        imageRegistry replaces the host of each image: nginx becomes HOST/library/nginx.
+                        It may have a port and a path, and no scheme.
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9]([-.A-Za-z0-9]*[A-Za-z0-9])?(:[0-9]+)?(/[-._a-z0-9]+)*$
+                      type: string
+                    names:
+                      description: names lists MemberClusters.
+                      items:
+                        maxLength: 48
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    patch:
+                      description: patch is a strategic merge patch on each component's
+                        Pod template.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    selector:
+                      description: selector matches the labels of MemberClusters.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set imageRegistry, patch or both
+                    rule: has(self.imageRegistry) || has(self.patch)
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              rebalance:
+                default: Automatic
+                description: |-
+                  rebalance says whether an edit of the policy or the clusters, or a failback,
+                  moves running replicas (Automatic) or waits for `fedset rebalance` (Manual).
+                enum:
+                - Automatic
+                - Manual
+                type: string
+              rollout:
+                description: rollout orders updates over the clusters.
+                properties:
+                  stages:
+                    description: |-
+                      stages are updated in order. A cluster is in the first that matches it, and
+                      what no stage takes goes last.
+                    items:
+                      description: Stage is a group of clusters that is updated together.
+                      properties:
+                        approval:
+                          default: Automatic
+                          description: approval is Automatic, or Manual, where `fedset
+                            rollout approve` opens the stage for one revision.
+                          enum:
+                          - Automatic
+                          - Manual
+                          type: string
+                        maxReplicas:
+                          description: maxReplicas is how many replicas the stage
+                            updates. The rest go last.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        name:
+                          description: name is unique in the policy.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        names:
+                          description: names lists MemberClusters.
+                          items:
+                            maxLength: 48
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        selector:
+                          description: selector matches the labels of MemberClusters.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        soakSeconds:
+                          description: soakSeconds is how long the stage's replicas
+                            must stay available before the next stage opens.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+              spread:
+                description: spread keeps replicas even over the values of a cluster
+                  label, as far as room allows.
+                items:
+                  description: Spread keeps replicas even over a topology.
+                  properties:
+                    maxSkew:
+                      default: 1
+                      description: maxSkew is the largest difference in replicas between
+                        two values of the label.
+                      format: int32
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
+                    topologyKey:
+                      description: topologyKey is a label of MemberClusters. Clusters
+                        without it get only what the others cannot hold.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                  required:
+                  - topologyKey
+                  type: object
+                maxItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
               strategy:
                 default: Weighted
-                description: strategy divides replicas among clusters. Weighted follows
-                  the weights.
+                description: |-
+                  strategy divides replicas among clusters of one priority. Weighted follows the
+                  weights. Capacity follows how many replicas each cluster can hold. Packed fills
+                  the clusters in use, then opens as few as it can.
                 enum:
                 - Weighted
+                - Capacity
+                - Packed
                 type: string
+              tolerations:
+                description: tolerations let sets into MemberClusters with matching
+                  taints.
+                items:
+                  description: Toleration matches taints of MemberClusters, as a Pod's
+                    matches those of nodes.
+                  properties:
+                    effect:
+                      description: effect is the taint's effect. Empty matches both.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: key is the taint's key. Empty, with operator Exists,
+                        matches all taints.
+                      maxLength: 317
+                      type: string
+                    operator:
+                      default: Equal
+                      description: operator is Equal, which compares the value, or
+                        Exists.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      description: value is the taint's value.
+                      maxLength: 63
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: value has no meaning with operator Exists; remove it
+                      or use Equal
+                    rule: self.operator != 'Exists' || !has(self.value) || size(self.value)
+                      == 0
+                  - message: key is missing; name one, or use operator Exists to tolerate
+                      every taint
+                    rule: self.operator == 'Exists' || (has(self.key) && size(self.key)
+                      > 0)
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
         x-kubernetes-validations:

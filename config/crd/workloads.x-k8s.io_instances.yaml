@@ -3936,6 +3936,54 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              recreating:
+                description: recreating lists the Pods that an update is replacing,
+                  until their successors exist.
+                items:
+                  description: RecreatedPod is a Pod that an update could not change
+                    in place.
+                  properties:
+                    name:
+                      description: name is the name of the Pod and of its successor.
+                      type: string
+                    node:
+                      description: node is the node that the successor prefers.
+                      type: string
+                    uid:
+                      description: uid is the UID of the old Pod.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              restart:
+                description: restart is the latest restart of all Pods under restartPolicy.
+                properties:
+                  count:
+                    description: count is the number of restarts so far.
+                    format: int32
+                    type: integer
+                  message:
+                    description: message names the Pod that crashed or was lost.
+                    type: string
+                  streak:
+                    description: streak is the number of restarts in quick succession.
+                      The back-off grows with it.
+                    format: int32
+                    type: integer
+                  time:
+                    description: time is when the Pods were deleted or, during a back-off,
+                      will be.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - message
+                - streak
+                - time
+                type: object
               updateRevision:
                 description: updateRevision is the revision of the spec.
                 type: string

@@ -4288,10 +4288,84 @@ spec:
                 description: fleet is what the hub remembers between passes. It is
                   not for other programs to read.
                 properties:
+                  avoided:
+                    description: avoided lists the clusters where replicas got stuck.
+                    items:
+                      description: AvoidedCluster is a cluster where replicas got
+                        stuck.
+                      properties:
+                        limit:
+                          description: limit is how many replicas did start there.
+                          format: int32
+                          type: integer
+                        name:
+                          description: name is the MemberCluster's name.
+                          type: string
+                        since:
+                          description: since is when the limit was set.
+                          format: date-time
+                          type: string
+                      required:
+                      - limit
+                      - name
+                      - since
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  awaited:
+                    description: awaited lists the clusters that missed their share,
+                      and get it when they can take it.
+                    items:
+                      description: AwaitedCluster is a cluster that missed its share.
+                      properties:
+                        failedOver:
+                          description: failedOver is true if its replicas were replaced
+                            elsewhere.
+                          type: boolean
+                        name:
+                          description: name is the MemberCluster's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   inputs:
                     description: inputs is a digest of the policy and clusters that
                       the split last followed.
                     type: string
+                  previousRevision:
+                    description: previousRevision was currentRevision before the last
+                      complete rollout.
+                    type: string
+                  rebalanced:
+                    description: rebalanced is the last value of fedset.io/rebalance-requested-at
+                      that was acted on.
+                    type: string
+                  resumeToken:
+                    description: resumeToken is set while the hub is behind its members.
+                      `fedset rollout resume` quotes it.
+                    type: string
+                  stages:
+                    description: stages is how far the rollout of updateRevision has
+                      come.
+                    properties:
+                      open:
+                        description: open names the stage that is being updated or
+                          soaked.
+                        type: string
+                      passed:
+                        description: passed names the stages that are done and soaked.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      soakingSince:
+                        description: soakingSince is when the open stage was last
+                          found complete.
+                        format: date-time
+                        type: string
+                    type: object
                 type: object
               grant:
                 description: grant answers spec.grant on a member's copy. It is protocol

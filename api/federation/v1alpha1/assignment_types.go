@@ -41,6 +41,10 @@ type AssignmentSpec struct {
 	// +kubebuilder:validation:MaxItems=16
 	Lineage []string `json:"lineage,omitempty"`
 
+	// adopt is true once the hub has agreed to take over the set that the member runs.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
 	// labels go on the copy.
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`

@@ -8,6 +8,12 @@ const (
 	Finalizer = "fedset.io/federation"
 	// DeletionPolicyAnnotation, when "Orphan", leaves the copies running after the set is deleted.
 	DeletionPolicyAnnotation = "fedset.io/deletion-policy"
+	// ApprovedAnnotation holds STAGE=REVISION, or several with commas between, and opens those manual stages.
+	ApprovedAnnotation = "fedset.io/approved"
+	// RebalanceAnnotation, given a new value, moves replicas to the policy's ideal split.
+	RebalanceAnnotation = "fedset.io/rebalance-requested-at"
+	// ResumeAnnotation, when it equals status.fleet.resumeToken, lets a hub that is behind give orders again.
+	ResumeAnnotation = "fedset.io/resume"
 )
 
 // Keys in a member.

@@ -27,6 +27,55 @@ type MemberCluster struct {
 
 // MemberClusterSpec is what the fleet's admin says of a member.
 type MemberClusterSpec struct {
+	// taints keep out sets whose policy does not tolerate them. NoSchedule adds no
+	// replicas, and NoExecute also moves away those that run.
+	// +optional
+	// +listType=map
+	// +listMapKey=key
+	// +listMapKey=effect
+	// +kubebuilder:validation:MaxItems=64
+	Taints []Taint `json:"taints,omitempty"`
+	// unschedulable adds no replicas to the member. Those that run stay.
+	// +optional
+	Unschedulable bool `json:"unschedulable,omitempty"`
+	// drain moves all replicas away, each once its replacement is available. The
+	// replicas of a silent member are replaced at once.
+	// +optional
+	Drain bool `json:"drain,omitempty"`
+	// elastic says that room appears on demand, by autoscaling or preemption, so
+	// placement does not go by the room that is free now.
+	// +optional
+	Elastic bool `json:"elastic,omitempty"`
+	// allowedNamespaces lists the namespaces whose sets may run in the member. All may by default.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=63
+	AllowedNamespaces []string `json:"allowedNamespaces,omitempty"`
+}
+
+// TaintEffect says what a taint does to sets that do not tolerate it.
+// +kubebuilder:validation:Enum=NoSchedule;NoExecute
+type TaintEffect string
+
+// Values of TaintEffect.
+const (
+	TaintNoSchedule TaintEffect = "NoSchedule"
+	TaintNoExecute  TaintEffect = "NoExecute"
+)
+
+// Taint keeps sets out of a member.
+type Taint struct {
+	// key names the taint.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	Key string `json:"key"`
+	// value is compared by tolerations whose operator is Equal.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Value string `json:"value,omitempty"`
+	// effect is NoSchedule or NoExecute.
+	Effect TaintEffect `json:"effect"`
 }
 
 // MemberClusterStatus is what the hub knows of a member.

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
 
 // PlacementPolicy says how the InstanceSets that name it in their
 // fedset.io/policy label are divided over the fleet.
@@ -22,7 +25,9 @@ type PlacementPolicy struct {
 
 // PlacementPolicySpec holds the rules of a policy.
 type PlacementPolicySpec struct {
-	// strategy divides replicas among clusters. Weighted follows the weights.
+	// strategy divides replicas among clusters of one priority. Weighted follows the
+	// weights. Capacity follows how many replicas each cluster can hold. Packed fills
+	// the clusters in use, then opens as few as it can.
 	// +optional
 	// +kubebuilder:default=Weighted
 	Strategy Strategy `json:"strategy,omitempty"`
@@ -33,15 +38,66 @@ type PlacementPolicySpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
 	Clusters []ClusterRule `json:"clusters,omitempty"`
+
+	// maxClusters is the most clusters that one set may use.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	MaxClusters *int32 `json:"maxClusters,omitempty"`
+
+	// spread keeps replicas even over the values of a cluster label, as far as room allows.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1
+	Spread []Spread `json:"spread,omitempty"`
+
+	// tolerations let sets into MemberClusters with matching taints.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Tolerations []Toleration `json:"tolerations,omitempty"`
+
+	// rebalance says whether an edit of the policy or the clusters, or a failback,
+	// moves running replicas (Automatic) or waits for `fedset rebalance` (Manual).
+	// +optional
+	// +kubebuilder:default=Automatic
+	Rebalance Mode `json:"rebalance,omitempty"`
+
+	// failover says when replicas in a silent member, or stuck ones, are replaced elsewhere.
+	// +optional
+	// +kubebuilder:default={}
+	Failover Failover `json:"failover,omitzero"`
+
+	// rollout orders updates over the clusters.
+	// +optional
+	Rollout Rollout `json:"rollout,omitzero"`
+
+	// overrides change the template by cluster. All that match apply, in order.
+	// Editing one is a rollout in the clusters that it touches.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Overrides []Override `json:"overrides,omitempty"`
 }
 
 // Strategy divides replicas among clusters of one priority.
-// +kubebuilder:validation:Enum=Weighted
+// +kubebuilder:validation:Enum=Weighted;Capacity;Packed
 type Strategy string
 
 // Values of Strategy.
 const (
 	StrategyWeighted Strategy = "Weighted"
+	StrategyCapacity Strategy = "Capacity"
+	StrategyPacked   Strategy = "Packed"
+)
+
+// Mode says whether the hub acts by itself or waits to be asked.
+// +kubebuilder:validation:Enum=Automatic;Manual
+type Mode string
+
+// Values of Mode.
+const (
+	ModeAutomatic Mode = "Automatic"
+	ModeManual    Mode = "Manual"
 )
 
 // ClusterMatch picks clusters. With names and selector both must match; with neither, any cluster does.
@@ -58,15 +114,148 @@ type ClusterMatch struct {
 }
 
 // ClusterRule applies to each cluster that it matches.
+// +kubebuilder:validation:XValidation:rule="!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",message="minReplicas is above maxReplicas; lower the first or raise the second"
 type ClusterRule struct {
 	ClusterMatch `json:",inline"`
 
-	// weight is the share of each matching cluster.
+	// weight is the share of each matching cluster. With 0 it gets only its minReplicas.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	Weight *int32 `json:"weight,omitempty"`
+
+	// priority orders clusters. A lower one gets only what higher ones cannot hold.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+
+	// minReplicas is the least that each matching cluster gets, as far as replicas and room allow.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	MinReplicas int32 `json:"minReplicas,omitempty"`
+
+	// maxReplicas is the most that each matching cluster gets.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	MaxReplicas *int32 `json:"maxReplicas,omitempty"`
+}
+
+// Spread keeps replicas even over a topology.
+type Spread struct {
+	// topologyKey is a label of MemberClusters. Clusters without it get only what the others cannot hold.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	TopologyKey string `json:"topologyKey"`
+	// maxSkew is the largest difference in replicas between two values of the label.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100000
+	MaxSkew int32 `json:"maxSkew,omitempty"`
+}
+
+// Toleration matches taints of MemberClusters, as a Pod's matches those of nodes.
+// +kubebuilder:validation:XValidation:rule="self.operator != 'Exists' || !has(self.value) || size(self.value) == 0",message="value has no meaning with operator Exists; remove it or use Equal"
+// +kubebuilder:validation:XValidation:rule="self.operator == 'Exists' || (has(self.key) && size(self.key) > 0)",message="key is missing; name one, or use operator Exists to tolerate every taint"
+type Toleration struct {
+	// key is the taint's key. Empty, with operator Exists, matches all taints.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Key string `json:"key,omitempty"`
+	// operator is Equal, which compares the value, or Exists.
+	// +optional
+	// +kubebuilder:default=Equal
+	// +kubebuilder:validation:Enum=Equal;Exists
+	Operator string `json:"operator,omitempty"`
+	// value is the taint's value.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Value string `json:"value,omitempty"`
+	// effect is the taint's effect. Empty matches both.
+	// +optional
+	Effect TaintEffect `json:"effect,omitempty"`
+}
+
+// Failover says when replicas are replaced elsewhere.
+type Failover struct {
+	// mode is Automatic, or Manual, where only a drain replaces a silent member's replicas.
+	// +optional
+	// +kubebuilder:default=Automatic
+	Mode Mode `json:"mode,omitempty"`
+	// afterSeconds is how old a silent member's last heartbeat must be for its replicas to be replaced.
+	// +optional
+	// +kubebuilder:default=300
+	// +kubebuilder:validation:Minimum=0
+	AfterSeconds *int32 `json:"afterSeconds,omitempty"`
+	// unschedulableSeconds is how long an Instance may be stuck before another cluster
+	// is tried. The default is 120, or 900 in an elastic member.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	UnschedulableSeconds *int32 `json:"unschedulableSeconds,omitempty"`
+	// failbackSeconds is how long a member must be Ready again before it takes replicas back.
+	// +optional
+	// +kubebuilder:default=300
+	// +kubebuilder:validation:Minimum=0
+	FailbackSeconds *int32 `json:"failbackSeconds,omitempty"`
+}
+
+// Rollout orders updates over the clusters.
+type Rollout struct {
+	// stages are updated in order. A cluster is in the first that matches it, and
+	// what no stage takes goes last.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=256
+	Stages []Stage `json:"stages,omitempty"`
+}
+
+// Stage is a group of clusters that is updated together.
+type Stage struct {
+	// name is unique in the policy.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	ClusterMatch `json:",inline"`
+
+	// maxReplicas is how many replicas the stage updates. The rest go last.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	MaxReplicas *int32 `json:"maxReplicas,omitempty"`
+	// soakSeconds is how long the stage's replicas must stay available before the next stage opens.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	SoakSeconds int32 `json:"soakSeconds,omitempty"`
+	// approval is Automatic, or Manual, where `fedset rollout approve` opens the stage for one revision.
+	// +optional
+	// +kubebuilder:default=Automatic
+	Approval Mode `json:"approval,omitempty"`
+}
+
+// Override changes the template in the clusters that it matches.
+// +kubebuilder:validation:XValidation:rule="has(self.imageRegistry) || has(self.patch)",message="set imageRegistry, patch or both"
+type Override struct {
+	ClusterMatch `json:",inline"`
+
+	// components names the components to change. All are by default.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=48
+	Components []string `json:"components,omitempty"`
+	// imageRegistry replaces the host of each image: nginx becomes HOST/library/nginx.
+	// It may have a port and a path, and no scheme.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-.A-Za-z0-9]*[A-Za-z0-9])?(:[0-9]+)?(/[-._a-z0-9]+)*$`
+	ImageRegistry string `json:"imageRegistry,omitempty"`
+	// patch is a strategic merge patch on each component's Pod template.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Patch *runtime.RawExtension `json:"patch,omitempty"`
 }
 
 // PlacementPolicyList is a list of PlacementPolicies.

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Instance is one replica of a distributed server: a gang of Pods that start,
@@ -174,6 +175,36 @@ type InstanceStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// restart is the latest restart of all Pods under restartPolicy.
+	// +optional
+	Restart *InstanceRestart `json:"restart,omitempty"`
+	// recreating lists the Pods that an update is replacing, until their successors exist.
+	// +optional
+	// +listType=atomic
+	Recreating []RecreatedPod `json:"recreating,omitempty"`
+}
+
+// InstanceRestart describes a restart of all Pods of an Instance.
+type InstanceRestart struct {
+	// count is the number of restarts so far.
+	Count int32 `json:"count"`
+	// streak is the number of restarts in quick succession. The back-off grows with it.
+	Streak int32 `json:"streak"`
+	// time is when the Pods were deleted or, during a back-off, will be.
+	Time metav1.Time `json:"time"`
+	// message names the Pod that crashed or was lost.
+	Message string `json:"message"`
+}
+
+// RecreatedPod is a Pod that an update could not change in place.
+type RecreatedPod struct {
+	// name is the name of the Pod and of its successor.
+	Name string `json:"name"`
+	// uid is the UID of the old Pod.
+	UID types.UID `json:"uid"`
+	// node is the node that the successor prefers.
+	// +optional
+	Node string `json:"node,omitempty"`
 }
 
 // ComponentStatus counts the Pods of one component.

@@ -100,4 +100,57 @@ type FleetState struct {
 	// inputs is a digest of the policy and clusters that the split last followed.
 	// +optional
 	Inputs string `json:"inputs,omitempty"`
+	// rebalanced is the last value of fedset.io/rebalance-requested-at that was acted on.
+	// +optional
+	Rebalanced string `json:"rebalanced,omitempty"`
+	// awaited lists the clusters that missed their share, and get it when they can take it.
+	// +optional
+	// +listType=atomic
+	Awaited []AwaitedCluster `json:"awaited,omitempty"`
+	// avoided lists the clusters where replicas got stuck.
+	// +optional
+	// +listType=atomic
+	Avoided []AvoidedCluster `json:"avoided,omitempty"`
+	// previousRevision was currentRevision before the last complete rollout.
+	// +optional
+	PreviousRevision string `json:"previousRevision,omitempty"`
+	// stages is how far the rollout of updateRevision has come.
+	// +optional
+	Stages *StageProgress `json:"stages,omitempty"`
+	// resumeToken is set while the hub is behind its members. `fedset rollout resume` quotes it.
+	// +optional
+	ResumeToken string `json:"resumeToken,omitempty"`
+}
+
+// AwaitedCluster is a cluster that missed its share.
+type AwaitedCluster struct {
+	// name is the MemberCluster's name.
+	Name string `json:"name"`
+	// failedOver is true if its replicas were replaced elsewhere.
+	// +optional
+	FailedOver bool `json:"failedOver,omitempty"`
+}
+
+// AvoidedCluster is a cluster where replicas got stuck.
+type AvoidedCluster struct {
+	// name is the MemberCluster's name.
+	Name string `json:"name"`
+	// limit is how many replicas did start there.
+	Limit int32 `json:"limit"`
+	// since is when the limit was set.
+	Since metav1.Time `json:"since"`
+}
+
+// StageProgress is how far a staged rollout has come.
+type StageProgress struct {
+	// passed names the stages that are done and soaked.
+	// +optional
+	// +listType=atomic
+	Passed []string `json:"passed,omitempty"`
+	// open names the stage that is being updated or soaked.
+	// +optional
+	Open string `json:"open,omitempty"`
+	// soakingSince is when the open stage was last found complete.
+	// +optional
+	SoakingSince *metav1.Time `json:"soakingSince,omitempty"`
 }

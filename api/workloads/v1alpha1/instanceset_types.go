@@ -50,7 +50,8 @@ type InstanceSetSpec struct {
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
 	// instanceTemplate describes each Instance. Changing it starts a rollout.
-	InstanceTemplate InstanceSpec `json:"instanceTemplate"`
+	// +required
+	InstanceTemplate InstanceSpec `json:"instanceTemplate,omitzero"`
 
 	// minReadySeconds is how long an Instance must be ready to count as available.
 	// +optional
