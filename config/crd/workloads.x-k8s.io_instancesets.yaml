@@ -6,6 +6,8 @@ metadata:
 spec:
   group: workloads.x-k8s.io
   names:
+    categories:
+    - fedset
     kind: InstanceSet
     listKind: InstanceSetList
     plural: instancesets

@@ -10,7 +10,7 @@ import (
 // serve and stop together.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=ins
+// +kubebuilder:resource:shortName=ins,categories=fedset
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="InstanceReady")].status`
 // +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.metadata.labels.lifecycle\.workloads\.x-k8s\.io/state`

@@ -10,7 +10,7 @@ import (
 // and every count and budget then means the whole fleet.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=is
+// +kubebuilder:resource:shortName=is,categories=fedset
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.scaleReplicas,selectorpath=.status.labelSelector
 // +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.spec.replicas`
