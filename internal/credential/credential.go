@@ -20,10 +20,6 @@ import (
 )
 
 const (
-	// SecretNamespace is the namespace of the Secret, in the member.
-	SecretNamespace = "fedset-system"
-	// SecretName is the name of the Secret.
-	SecretName = "fedset-hub"
 	// ServiceAccount is the member's account on the hub, in fedset-cluster-NAME.
 	ServiceAccount = "agent"
 	// TokenLife is the life asked for a token. The hub may grant less.

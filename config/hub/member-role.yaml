@@ -1,0 +1,25 @@
+# All that a member's credential may do. Joining binds it in the member's own
+# namespace, fedset-cluster-NAME. Never bind it cluster-wide.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fedset-member
+  labels:
+    app.kubernetes.io/part-of: fedset
+rules:
+- apiGroups: [fedset.io]
+  resources: [assignments]
+  verbs: [get, list, watch]
+- apiGroups: [fedset.io]
+  resources: [memberreports]
+  verbs: [get]
+- apiGroups: [fedset.io]
+  resources: [assignments/status, memberreports/status]
+  verbs: [update, patch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [agent]
+  verbs: [create]

@@ -1,0 +1,99 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fedset-hub
+  namespace: fedset-system
+  labels:
+    app.kubernetes.io/part-of: fedset
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fedset-hub
+  labels:
+    app.kubernetes.io/part-of: fedset
+rules:
+- apiGroups: [workloads.x-k8s.io]
+  resources: [instancesets]
+  verbs: [get, list, watch, update, patch]
+- apiGroups: [workloads.x-k8s.io]
+  resources: [instancesets/status]
+  verbs: [update, patch]
+- apiGroups: [workloads.x-k8s.io]
+  resources: [instancesets/finalizers]
+  verbs: [update]
+- apiGroups: [fedset.io]
+  resources: [memberclusters, memberreports, placementpolicies]
+  verbs: [get, list, watch]
+- apiGroups: [fedset.io]
+  resources: [memberclusters/status]
+  verbs: [update, patch]
+- apiGroups: [fedset.io]
+  resources: [assignments]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get, list, watch, create, update, patch, delete]
+# The members' heartbeats.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch]
+# A set that is deleted because its CRD is terminating is orphaned.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [instancesets.workloads.x-k8s.io]
+  verbs: [get]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fedset-hub
+  labels:
+    app.kubernetes.io/part-of: fedset
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fedset-hub
+subjects:
+- kind: ServiceAccount
+  name: fedset-hub
+  namespace: fedset-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fedset-hub
+  namespace: fedset-system
+  labels:
+    app.kubernetes.io/part-of: fedset
+rules:
+# Leader election. RBAC cannot limit a creation to one name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [fedset-hub]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fedset-hub
+  namespace: fedset-system
+  labels:
+    app.kubernetes.io/part-of: fedset
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fedset-hub
+subjects:
+- kind: ServiceAccount
+  name: fedset-hub
+  namespace: fedset-system

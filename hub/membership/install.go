@@ -1,0 +1,174 @@
+// Package membership installs the hub and joins members to it.
+//
+// Each function checks all that it can before its first write, and may be run
+// again after an interruption at any point. None needs a running hub or any
+// controller of Kubernetes, except to wait for a Deployment. Their clients must
+// read from the API server, not from a cache.
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	"github.com/fedset/fedset/config"
+)
+
+// Options says how to install the hub or an agent.
+type Options struct {
+	// Image is the image to deploy. Empty keeps the one already deployed.
+	Image string
+	// NoDeploy leaves out the Deployment, and waits for no controller.
+	NoDeploy bool
+	// OverwriteCRDs allows replacing another project's CRDs of the same name.
+	OverwriteCRDs bool
+	// Progress, if set, is told of each step.
+	Progress func(message string)
+}
+
+func (o Options) report(format string, args ...any) {
+	if o.Progress != nil {
+		o.Progress(fmt.Sprintf(format, args...))
+	}
+}
+
+// customize fits manifests to the options.
+func (o Options) customize(m *config.Manifests) {
+	if o.NoDeploy {
+		m.Deployment = nil
+	} else if o.Image != "" {
+		m.Deployment.Spec.Template.Spec.Containers[0].Image = o.Image
+	}
+}
+
+// Init installs or upgrades the hub.
+func Init(ctx context.Context, hub client.Client, opts Options) error {
+	m, err := config.HubManifests()
+	if err != nil {
+		return err
+	}
+	if err := prepare(ctx, hub, m, opts); err != nil {
+		return err
+	}
+	if err := install(ctx, hub, m, opts); err != nil {
+		return err
+	}
+	return deploy(ctx, hub, m, opts)
+}
+
+// InitYAML returns the objects that Init installs.
+func InitYAML(opts Options) ([]byte, error) {
+	m, err := config.HubManifests()
+	if err != nil {
+		return nil, err
+	}
+	opts.customize(m)
+	return render(m.Objects())
+}
+
+// prepare checks that the manifests can be installed, and fits them to the cluster
+// and the options. It writes nothing.
+func prepare(ctx context.Context, c client.Client, m *config.Manifests, opts Options) error {
+	for _, crd := range m.CRDs {
+		if err := checkCRD(ctx, c, crd.Name, opts.OverwriteCRDs); err != nil {
+			return err
+		}
+	}
+	if err := checkNamespace(ctx, c, m.Namespace.Name); err != nil {
+		return err
+	}
+	if !opts.NoDeploy && opts.Image == "" {
+		image, err := deployedImage(ctx, c, m.Deployment)
+		if err != nil {
+			return err
+		}
+		opts.Image = image
+	}
+	opts.customize(m)
+	return nil
+}
+
+func checkCRD(ctx context.Context, c client.Reader, name string, overwrite bool) error {
+	var crd apiextensionsv1.CustomResourceDefinition
+	found, err := find(ctx, c, client.ObjectKey{Name: name}, &crd)
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the CRD %s: %w", name, err)
+	case !found:
+		return nil
+	case crd.DeletionTimestamp != nil:
+		return fmt.Errorf("the CRD %s is being deleted: try again when it is gone", name)
+	case !ours(&crd) && !overwrite:
+		return fmt.Errorf("the CRD %s belongs to another project: stop that project's controller, then pass --overwrite-crds; its objects lose the fields that fedset does not know", name)
+	}
+	return nil
+}
+
+// ours tells fedset's CRDs from others of the same name. The mark is a category
+// rather than a label, since it goes with the spec if another project replaces that.
+func ours(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	return crd.Spec.Group == federation.GroupVersion.Group || slices.Contains(crd.Spec.Names.Categories, config.PartOf)
+}
+
+func checkNamespace(ctx context.Context, c client.Reader, name string) error {
+	var namespace corev1.Namespace
+	if _, err := find(ctx, c, client.ObjectKey{Name: name}, &namespace); err != nil {
+		return fmt.Errorf("reading the namespace %s: %w", name, err)
+	}
+	if namespace.DeletionTimestamp != nil {
+		return fmt.Errorf("the namespace %s is being deleted: try again when it is gone", name)
+	}
+	return nil
+}
+
+func deployedImage(ctx context.Context, c client.Reader, want *appsv1.Deployment) (string, error) {
+	var have appsv1.Deployment
+	if _, err := find(ctx, c, client.ObjectKeyFromObject(want), &have); err != nil {
+		return "", fmt.Errorf("reading the Deployment %s: %w", displayName(want), err)
+	}
+	for _, container := range have.Spec.Template.Spec.Containers {
+		if container.Name == want.Spec.Template.Spec.Containers[0].Name {
+			return container.Image, nil
+		}
+	}
+	return "", errors.New("no image of fedset is deployed yet: name one with --image, or pass --no-deploy to run it as a process")
+}
+
+// install applies all but the Deployment.
+func install(ctx context.Context, c client.Client, m *config.Manifests, opts Options) error {
+	opts.report("Installing %d CRDs", len(m.CRDs))
+	for _, crd := range m.CRDs {
+		if err := apply(ctx, c, crd); err != nil {
+			return err
+		}
+	}
+	for _, crd := range m.CRDs {
+		if err := waitForCRD(ctx, c, crd.Name); err != nil {
+			return err
+		}
+	}
+	opts.report("Installing the namespace %s and RBAC", m.Namespace.Name)
+	if err := apply(ctx, c, m.Namespace); err != nil {
+		return err
+	}
+	return apply(ctx, c, m.Access...)
+}
+
+// deploy applies the Deployment, if there is one, and waits for its rollout.
+func deploy(ctx context.Context, c client.Client, m *config.Manifests, opts Options) error {
+	if m.Deployment == nil {
+		return nil
+	}
+	opts.report("Deploying %s with the image %s", displayName(m.Deployment), m.Deployment.Spec.Template.Spec.Containers[0].Image)
+	if err := apply(ctx, c, m.Deployment); err != nil {
+		return err
+	}
+	return waitForDeployment(ctx, c, client.ObjectKeyFromObject(m.Deployment), opts)
+}
