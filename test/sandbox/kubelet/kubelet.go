@@ -1,0 +1,264 @@
+// Package kubelet simulates the kubelets of all nodes of a cluster. It runs nothing, and reports what a kubelet of
+// Kubernetes 1.34 with containerd would.
+//
+// A container starts at once, and is ready after the start delay. Its image's tag can make it misbehave:
+//
+//	contains "never-ready"  it runs and never gets ready; as an init container, it never ends
+//	contains "missing"      the image cannot be pulled
+//	contains "crash"        it exits at once, and is restarted with back-off
+//	ends in "-again"        the image has the digest of the tag without that ending
+package kubelet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+)
+
+const (
+	workers = 4
+	// retryInterval paces the checks for what no Pod event announces: a ConfigMap, a Secret, a node, free room.
+	retryInterval = 500 * time.Millisecond
+	byNode        = "node"
+)
+
+// Kubelet runs the Pods that are bound to any node of a cluster. Its methods are safe for concurrent use.
+type Kubelet struct {
+	client      corev1client.CoreV1Interface
+	pods, nodes cache.SharedIndexInformer
+	queue       workqueue.TypedRateLimitingInterface[string]
+	cancel      context.CancelFunc
+	running     sync.WaitGroup
+
+	// syncing is held for reading by each sync, so that Pause can wait for those under way.
+	syncing sync.RWMutex
+	paused  bool
+
+	mu                    sync.Mutex
+	runtimes              map[types.UID]*podRuntime
+	startDelay, stopDelay time.Duration
+	lastIP                netip.Addr
+	refused               error
+}
+
+// Start starts a Kubelet. ctx bounds only the start: it runs until Stop.
+func Start(ctx context.Context, config *rest.Config) (*Kubelet, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	watch := func(resource, selector string) cache.ListerWatcher {
+		return cache.NewFilteredListWatchFromClient(client.RESTClient(), resource, "", func(o *metav1.ListOptions) { o.FieldSelector = selector })
+	}
+	k := &Kubelet{
+		client: client,
+		nodes:  cache.NewSharedIndexInformer(watch("nodes", ""), &corev1.Node{}, 0, nil),
+		pods: cache.NewSharedIndexInformer(watch("pods", "spec.nodeName!="), &corev1.Pod{}, 0, cache.Indexers{
+			byNode: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
+		}),
+		runtimes: map[types.UID]*podRuntime{},
+		lastIP:   netip.MustParseAddr("10.128.0.1"),
+	}
+	if _, err := k.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    k.enqueue,
+		UpdateFunc: func(_, pod any) { k.enqueue(pod) },
+		DeleteFunc: k.forget,
+	}); err != nil {
+		return nil, err
+	}
+
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	k.cancel = cancel
+	k.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, time.Second))
+	k.running.Go(func() { k.pods.RunWithContext(life) })
+	k.running.Go(func() { k.nodes.RunWithContext(life) })
+	if !cache.WaitForCacheSync(ctx.Done(), k.pods.HasSynced, k.nodes.HasSynced) {
+		return nil, errors.Join(fmt.Errorf("start the kubelet: %w", ctx.Err()), k.Stop())
+	}
+	for range workers {
+		k.running.Go(func() { k.work(life) })
+	}
+	return k, nil
+}
+
+// Stop ends the Kubelet. It reports a status that the API server found invalid, which is a fault of the simulation.
+func (k *Kubelet) Stop() error {
+	k.cancel()
+	k.queue.ShutDown()
+	k.running.Wait()
+	return k.refused
+}
+
+func (k *Kubelet) enqueue(object any) {
+	if pod, ok := object.(*corev1.Pod); ok {
+		k.queue.Add(cache.MetaObjectToName(pod).String())
+	}
+}
+
+func (k *Kubelet) forget(object any) {
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	if pod, ok := object.(*corev1.Pod); ok {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.runtimes, pod.UID)
+	}
+}
+
+func (k *Kubelet) work(ctx context.Context) {
+	for {
+		key, shutdown := k.queue.Get()
+		if shutdown {
+			return
+		}
+		if err := k.sync(ctx, key); err != nil && !apierrors.IsNotFound(err) {
+			k.queue.AddRateLimited(key)
+		} else {
+			k.queue.Forget(key)
+		}
+		k.queue.Done(key)
+	}
+}
+
+// runtimeOf returns the state of a Pod, and the delays now in force.
+func (k *Kubelet) runtimeOf(pod *corev1.Pod) (*podRuntime, surroundings) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r := k.runtimes[pod.UID]
+	if r == nil {
+		k.lastIP = k.lastIP.Next()
+		r = &podRuntime{ip: k.lastIP.String(), containers: map[string]*container{}}
+		k.runtimes[pod.UID] = r
+	}
+	return r, surroundings{now: time.Now(), startDelay: k.startDelay, stopDelay: k.stopDelay}
+}
+
+func (k *Kubelet) sync(ctx context.Context, key string) error {
+	k.syncing.RLock()
+	defer k.syncing.RUnlock()
+	object, exists, err := k.pods.GetStore().GetByKey(key)
+	if k.paused || !exists || err != nil {
+		return err
+	}
+	pod := object.(*corev1.Pod)
+	node, exists, err := k.nodes.GetStore().GetByKey(pod.Spec.NodeName)
+	if !exists || err != nil {
+		k.queue.AddAfter(key, retryInterval)
+		return err
+	}
+
+	r, s := k.runtimeOf(pod)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pod = newer(pod, r.written)
+	if !terminal(pod) {
+		if err := k.observe(ctx, pod, node.(*corev1.Node), r, &s); err != nil {
+			return err
+		}
+		if wake := r.advance(pod, s); !wake.IsZero() {
+			k.queue.AddAfter(key, time.Until(wake))
+		}
+		if pod, err = k.report(ctx, pod, r.status(pod, s.now)); err != nil {
+			return err
+		}
+		r.written = pod
+	}
+	if !terminal(pod) || pod.DeletionTimestamp == nil || *pod.DeletionGracePeriodSeconds == 0 {
+		return nil
+	}
+	options := metav1.NewDeleteOptions(0)
+	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+	return k.client.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+}
+
+func (k *Kubelet) observe(ctx context.Context, pod *corev1.Pod, node *corev1.Node, r *podRuntime, s *surroundings) (err error) {
+	if r.resizeWanted(pod) {
+		neighbours, err := k.pods.GetIndexer().ByIndex(byNode, node.Name)
+		if err != nil {
+			return err
+		}
+		s.resizeRefusal = refuseResize(pod, node, neighbours)
+	}
+	if !r.mounted {
+		if s.volumeProblem, err = k.firstProblem(ctx, pod.Namespace, volumeNeeds(pod)); err != nil {
+			return err
+		}
+	}
+	s.configProblems = map[string]string{}
+	for spec := range allContainers(pod) {
+		if c := r.containers[spec.Name]; c != nil && c.upToDate(spec) {
+			continue
+		}
+		if s.configProblems[spec.Name], err = k.firstProblem(ctx, pod.Namespace, environmentNeeds(spec)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// report writes what differs. Conditions merge by type, so those of other writers are not touched.
+func (k *Kubelet) report(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) (*corev1.Pod, error) {
+	if equality.Semantic.DeepEqual(pod.Status, status) {
+		return pod, nil
+	}
+	before, err := json.Marshal(corev1.Pod{Status: pod.Status})
+	if err != nil {
+		return nil, err
+	}
+	// With the UID in it, the patch is refused by a new Pod of the same name.
+	after, err := json.Marshal(corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: pod.UID}, Status: status})
+	if err != nil {
+		return nil, err
+	}
+	patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, corev1.Pod{})
+	if err != nil {
+		return nil, err
+	}
+	written, err := k.client.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	if apierrors.IsInvalid(err) {
+		// A refusal that follows from a stale view of the Pod is no fault.
+		if live, getErr := k.client.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); getErr == nil && live.ResourceVersion == pod.ResourceVersion {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.refused = fmt.Errorf("the simulated kubelet wrote an invalid status: %w", err)
+		}
+	}
+	return written, err
+}
+
+// newer returns the Pod as last written while the cache is behind that, so that no write is repeated.
+func newer(cached, written *corev1.Pod) *corev1.Pod {
+	if written == nil {
+		return cached
+	}
+	cachedVersion, cachedErr := strconv.ParseUint(cached.ResourceVersion, 10, 64)
+	writtenVersion, writtenErr := strconv.ParseUint(written.ResourceVersion, 10, 64)
+	if cachedErr == nil && writtenErr == nil && writtenVersion > cachedVersion {
+		return written
+	}
+	return cached
+}
+
+func terminal(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}

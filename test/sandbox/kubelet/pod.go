@@ -1,0 +1,119 @@
+package kubelet
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// surroundings is all that a Pod's next state depends on, beside its spec and its present state.
+type surroundings struct {
+	now                   time.Time
+	startDelay, stopDelay time.Duration
+	volumeProblem         string
+	// configProblems are by container name.
+	configProblems map[string]string
+	resizeRefusal  refusal
+}
+
+// podRuntime is what a node knows of a Pod.
+type podRuntime struct {
+	mu         sync.Mutex
+	ip         string
+	containers map[string]*container
+	// written is the Pod as of the last status write.
+	written *corev1.Pod
+
+	mounted, initialized, stopped bool
+	unready, evicted              bool
+	stopAt                        time.Time
+	resizeRefusal                 refusal
+}
+
+// advance moves the Pod on as far as it can go now, and returns when to look again, if ever.
+func (r *podRuntime) advance(pod *corev1.Pod, s surroundings) time.Time {
+	r.admit(pod)
+	switch {
+	case r.evicted:
+		r.stop(exitKilled, s.now)
+		return time.Time{}
+	case pod.DeletionTimestamp != nil:
+		return r.terminate(pod, s)
+	case !r.mounted && s.volumeProblem != "":
+		return s.now.Add(retryInterval)
+	}
+	r.mounted = true
+	wake := r.resize(pod, s)
+	for spec, kind := range allContainers(pod) {
+		c := r.containers[spec.Name]
+		r.initialized = r.initialized || kind == regular
+		wake = earliest(wake, c.advance(spec, kind, pod.Spec.RestartPolicy, s))
+		if !r.initialized && !c.completed() && (kind != sidecar || c.state.Running == nil) {
+			break
+		}
+	}
+	if r.failed(pod) {
+		r.stop(0, s.now)
+	}
+	return wake
+}
+
+func (r *podRuntime) admit(pod *corev1.Pod) {
+	reason := "ContainerCreating"
+	if len(pod.Spec.InitContainers) > 0 {
+		reason = "PodInitializing"
+	}
+	for spec := range allContainers(pod) {
+		if r.containers[spec.Name] == nil {
+			c := &container{resources: spec.Resources}
+			c.wait(reason, "")
+			r.containers[spec.Name] = c
+		}
+	}
+}
+
+// failed reports whether an init container, or every regular one, has ended with no restart to come.
+func (r *podRuntime) failed(pod *corev1.Pod) bool {
+	for spec, kind := range allContainers(pod) {
+		c := r.containers[spec.Name]
+		if kind == initializer && c.state.Terminated != nil && !c.completed() {
+			return true
+		}
+		if kind == regular && c.state.Terminated == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// terminate lets containers run for the stop delay, and kills them if the grace period ends first.
+func (r *podRuntime) terminate(pod *corev1.Pod, s surroundings) time.Time {
+	if r.stopAt.IsZero() {
+		r.stopAt = s.now.Add(s.stopDelay)
+	}
+	switch {
+	case !s.now.Before(r.stopAt):
+		r.stop(0, s.now)
+	case !s.now.Before(pod.DeletionTimestamp.Time):
+		r.stop(exitKilled, s.now)
+	default:
+		return earliest(r.stopAt, pod.DeletionTimestamp.Time)
+	}
+	return time.Time{}
+}
+
+func (r *podRuntime) stop(code int32, now time.Time) {
+	r.stopped = true
+	for _, c := range r.containers {
+		c.exit(code, now)
+	}
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}
