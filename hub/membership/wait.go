@@ -108,7 +108,7 @@ func rolloutObstacle(d *appsv1.Deployment, pods []corev1.Pod) string {
 			return fmt.Sprintf("Pod %s: %s", pods[i].Name, trouble)
 		}
 	}
-	return fmt.Sprintf("of %d replicas, %d are updated and %d available", want, status.UpdatedReplicas, status.AvailableReplicas)
+	return fmt.Sprintf("%d of %d Pods updated, %d old, %d available", status.UpdatedReplicas, want, status.Replicas-status.UpdatedReplicas, status.AvailableReplicas)
 }
 
 func podTrouble(pod *corev1.Pod) string {
