@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -80,7 +81,9 @@ func (s *Sandbox) AddCluster(ctx context.Context, name string, opts ClusterOptio
 	}
 	began := time.Now()
 	if err := c.start(ctx); err != nil {
-		s.Keep()
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			s.Keep()
+		}
 		return nil, fmt.Errorf("start cluster %s: %w", name, err)
 	}
 	s.logf("cluster %s is up (%s)", name, time.Since(began).Round(time.Second))

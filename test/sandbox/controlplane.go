@@ -33,8 +33,13 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	if err := c.apiServer.waitUntil(ctx, answers(httpClient, c.Config.Host+"/readyz")); err != nil {
 		return err
 	}
-	// The system namespaces are created in the background, and this one is the last.
-	return c.apiServer.waitUntil(ctx, answers(httpClient, c.Config.Host+"/api/v1/namespaces/default"))
+	// The system namespaces are created in the background.
+	for _, name := range []string{"kube-system", "default"} {
+		if err := c.apiServer.waitUntil(ctx, answers(httpClient, c.Config.Host+"/api/v1/namespaces/"+name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // RestartControllerManager starts kube-controller-manager afresh, so that its garbage collector knows the CRDs

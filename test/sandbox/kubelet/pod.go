@@ -53,7 +53,7 @@ func (r *podRuntime) advance(pod *corev1.Pod, s surroundings) time.Time {
 			break
 		}
 	}
-	if r.failed(pod) {
+	if r.ended(pod) {
 		r.stop(0, s.now)
 	}
 	return wake
@@ -73,8 +73,8 @@ func (r *podRuntime) admit(pod *corev1.Pod) {
 	}
 }
 
-// failed reports whether an init container, or every regular one, has ended with no restart to come.
-func (r *podRuntime) failed(pod *corev1.Pod) bool {
+// ended reports whether an init container has failed, or every regular one has exited, with no restart to come.
+func (r *podRuntime) ended(pod *corev1.Pod) bool {
 	for spec, kind := range allContainers(pod) {
 		c := r.containers[spec.Name]
 		if kind == initializer && c.state.Terminated != nil && !c.completed() {

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/test/sandbox"
+)
+
+const podsPerInstance = 3
+
+// census is what the members run of the set.
+type census struct {
+	// ready counts, in the order of members, the Instances whose Pods all serve the image.
+	ready []int
+	pods  map[types.UID]bool
+}
+
+func takeCensus(ctx context.Context, fleet *sandbox.Fleet, image string) (census, error) {
+	c := census{ready: make([]int, len(members)), pods: map[types.UID]bool{}}
+	for i, m := range members {
+		var pods corev1.PodList
+		if err := fleet.Member(m.name).Client.List(ctx, &pods, client.MatchingLabels{workloads.SetLabel: setName}); err != nil {
+			return census{}, err
+		}
+		serving := map[string]int{}
+		for _, pod := range pods.Items {
+			c.pods[pod.UID] = true
+			if !serves(&pod, image) {
+				continue
+			}
+			instance := pod.Labels[workloads.InstanceNameLabel]
+			if serving[instance]++; serving[instance] == podsPerInstance {
+				c.ready[i]++
+			}
+		}
+	}
+	return c, nil
+}
+
+func serves(pod *corev1.Pod, image string) bool {
+	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	return ready && pod.DeletionTimestamp == nil && strings.HasSuffix(pod.Status.ContainerStatuses[0].Image, "/"+image)
+}

@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Binary returns the path of fedset: $FEDSET_BIN, or else a build of this source tree, made once for each process.
+// That build has the race detector if this program has.
+func Binary() (string, error) {
+	if path := os.Getenv("FEDSET_BIN"); path != "" {
+		return filepath.Abs(path)
+	}
+	return build()
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	root, err := RepoRoot()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, "bin", "sandbox", "fedset")
+	if raceDetector {
+		path += "-race"
+	}
+	// Other test programs may be running the file, so it is replaced in one step.
+	fresh := path + "." + strconv.Itoa(os.Getpid())
+	var output bytes.Buffer
+	cmd := exec.Command("go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", fresh, "./cmd/fedset")
+	cmd.Dir, cmd.Stdout, cmd.Stderr = root, &output, &output
+	if err := execute(cmd); err != nil {
+		return "", fmt.Errorf("build fedset: %w\n%s", err, &output)
+	}
+	return path, os.Rename(fresh, path)
+})
+
+// fedsetEnvironment keeps the caller's settings and clusters away from a child, and gives it a default kubeconfig.
+func fedsetEnvironment(kubeconfig string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "FEDSET_") || strings.HasPrefix(variable, "KUBERNETES_")
+	})
+	return append(env, "KUBECONFIG="+kubeconfig)
+}
+
+// Result is the outcome of a fedset command.
+type Result struct {
+	Stdout, Stderr string
+	ExitCode       int
+}
+
+// Fedset runs a fedset command to its end. Without --kubeconfig, it acts on this cluster as the admin.
+// An exit code is no error; a data race or a panic is.
+func (c *Cluster) Fedset(ctx context.Context, args ...string) (Result, error) {
+	path, err := Binary()
+	if err != nil {
+		return Result{}, err
+	}
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Stdout, cmd.Stderr, cmd.Env = &stdout, &stderr, fedsetEnvironment(c.Kubeconfig)
+	err = execute(cmd)
+	result := Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = ctx.Err()
+	}
+	return result, errors.Join(err, findFault("fedset "+strings.Join(args, " "), result.Stderr))
+}
+
+// mustFedset is Fedset for a command that has to succeed.
+func (c *Cluster) mustFedset(ctx context.Context, args ...string) error {
+	result, err := c.Fedset(ctx, args...)
+	if err == nil && result.ExitCode != 0 {
+		return fmt.Errorf("fedset %s: exit code %d\n%s", strings.Join(args, " "), result.ExitCode, result.Stderr)
+	}
+	return err
+}
+
+// StartController starts `fedset hub` or `fedset agent` under the ServiceAccount that init or join made for it,
+// with no listener. name tells the process from others, such as a second replica. Later flags win over earlier ones.
+func (c *Cluster) StartController(ctx context.Context, name, command string, args ...string) (*Process, error) {
+	path, err := Binary()
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := c.KubeconfigFor(ctx, SystemNamespace, "fedset-"+command)
+	if err != nil {
+		return nil, err
+	}
+	base := []string{command, "--kubeconfig=" + kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0"}
+	p := c.sandbox.newProcess(name, path, append(base, args...), fedsetEnvironment(kubeconfig))
+	// A reused Dir may hold the faults of an earlier sandbox.
+	if err := os.RemoveAll(p.LogFile); err != nil {
+		return nil, err
+	}
+	if err := c.sandbox.onStop(func() error {
+		ended := p.finish()
+		logs, err := p.Logs()
+		return errors.Join(ended, err, findFault(p.LogFile, logs))
+	}); err != nil {
+		return nil, err
+	}
+	return p, p.Start()
+}
