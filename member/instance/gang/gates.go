@@ -1,0 +1,60 @@
+package gang
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+)
+
+// GateChange holds the readiness gates to write to one Pod, in one request.
+type GateChange struct {
+	Pod        *corev1.Pod
+	Conditions []corev1.PodCondition
+}
+
+// planGates writes a gate only when that can change whether the Pod is Ready.
+// An absent gate is closed, so a new Pod gets both in one write, when it may serve.
+func (p *Plan) planGates(updateDone bool) {
+	together := p.spec.ReadyPolicy == workloads.ReadyPolicyAllPodReady
+	allReady := p.allLive(func(m *member) bool { return m.is(corev1.ContainersReady) })
+	for _, m := range p.members {
+		if m.pod == nil || m.pod.DeletionTimestamp != nil || finished(m.pod) {
+			continue
+		}
+		var closedFor string
+		switch {
+		case p.held():
+			closedFor = reasonHeld
+		case m.doomed:
+			closedFor = reasonRestarting
+		case together && !allReady:
+			closedFor = "PeersNotReady"
+		}
+		var writes []corev1.PodCondition
+		set := func(gate corev1.PodConditionType, closedFor string) {
+			if open := closedFor == ""; open != m.is(gate) {
+				status := corev1.ConditionFalse
+				if open {
+					status = corev1.ConditionTrue
+				}
+				writes = append(writes, corev1.PodCondition{Type: gate, Status: status, Reason: closedFor, LastTransitionTime: metav1.NewTime(p.in.Now)})
+			}
+		}
+		switch gate := conditionOf(m.pod, workloads.PodInPlaceUpdateReady).Status; {
+		case p.draining:
+			set(workloads.PodInPlaceUpdateReady, reasonUpdating)
+		case gate == corev1.ConditionTrue:
+			set(workloads.PodInstanceReady, closedFor)
+		case !updateDone || m.doomed:
+		case m.inUpdate() || closedFor == "" && m.is(corev1.ContainersReady):
+			set(workloads.PodInPlaceUpdateReady, "")
+			set(workloads.PodInstanceReady, closedFor)
+		}
+		if len(writes) > 0 {
+			p.Gates = append(p.Gates, GateChange{Pod: m.pod, Conditions: writes})
+		}
+	}
+}
+
+func (p *Plan) held() bool { return p.instance.Annotations[workloads.HoldUnreadyAnnotation] == "true" }
