@@ -1,0 +1,105 @@
+package instanceset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/member/rollout"
+)
+
+// updateFinalizersAnnotation lists an Instance's finalizers that are markers of
+// the inPlaceUpdate hook alone. It is on the Instance, which may outlast its set.
+const updateFinalizersAnnotation = "fedset.io/update-finalizers"
+
+func hooksOf(set *workloads.InstanceSet) workloads.Lifecycle {
+	return ptr.Deref(set.Spec.Lifecycle, workloads.Lifecycle{})
+}
+
+func markers(in *workloads.Instance, hook *workloads.LifecycleHook) rollout.Markers {
+	if hook == nil {
+		return rollout.Markers{}
+	}
+	present := 0
+	for key, want := range hook.LabelsHandler {
+		if value, ok := in.Labels[key]; ok && value == want {
+			present++
+		}
+	}
+	for _, finalizer := range hook.FinalizersHandler {
+		if slices.Contains(in.Finalizers, finalizer) {
+			present++
+		}
+	}
+	return rollout.Markers{Present: present, Missing: len(hook.LabelsHandler) + len(hook.FinalizersHandler) - present}
+}
+
+func addMarkers(in *workloads.Instance, hooks workloads.Lifecycle) {
+	for _, hook := range []*workloads.LifecycleHook{hooks.PreDelete, hooks.InPlaceUpdate} {
+		if hook == nil {
+			continue
+		}
+		for key, value := range hook.LabelsHandler {
+			metav1.SetMetaDataLabel(&in.ObjectMeta, key, value)
+		}
+		for _, finalizer := range hook.FinalizersHandler {
+			controllerutil.AddFinalizer(in, finalizer)
+		}
+	}
+}
+
+func noteUpdateFinalizers(in *workloads.Instance, hooks workloads.Lifecycle) {
+	if hooks.InPlaceUpdate == nil {
+		return
+	}
+	finalizers := slices.DeleteFunc(slices.Clone(hooks.InPlaceUpdate.FinalizersHandler), func(f string) bool {
+		return hooks.PreDelete != nil && slices.Contains(hooks.PreDelete.FinalizersHandler, f)
+	})
+	delete(in.Annotations, updateFinalizersAnnotation)
+	if len(finalizers) > 0 {
+		metav1.SetMetaDataAnnotation(&in.ObjectMeta, updateFinalizersAnnotation, strings.Join(finalizers, ","))
+	}
+}
+
+// releaseTerminating lets deleted Instances go, whoever deleted them and even
+// if their set is gone. It removes the finalizers that only guard updates, and
+// shows PreparingDelete to the controllers that own the rest.
+func (r *reconciler) releaseTerminating(ctx context.Context, set types.NamespacedName) error {
+	var list workloads.InstanceList
+	if err := r.client.List(ctx, &list, listOf(set)...); err != nil {
+		return fmt.Errorf("listing Instances: %w", err)
+	}
+	for i := range list.Items {
+		old := &list.Items[i]
+		if old.DeletionTimestamp == nil {
+			continue
+		}
+		in := old.DeepCopy()
+		changed := false
+		for finalizer := range strings.SplitSeq(in.Annotations[updateFinalizersAnnotation], ",") {
+			changed = controllerutil.RemoveFinalizer(in, finalizer) || changed
+		}
+		waits := slices.ContainsFunc(in.Finalizers, func(f string) bool {
+			return f != metav1.FinalizerDeleteDependents && f != metav1.FinalizerOrphanDependents
+		})
+		if waits && in.Labels[workloads.LifecycleStateLabel] != string(workloads.LifecyclePreparingDelete) {
+			stampState(in, workloads.LifecyclePreparingDelete, time.Now())
+			changed = true
+		}
+		if !changed {
+			continue
+		}
+		if err := r.client.Patch(ctx, in, lockedPatch(old)); err != nil && !stale(err) {
+			return fmt.Errorf("releasing Instance %s: %w", in.Name, err)
+		}
+	}
+	return nil
+}
