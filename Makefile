@@ -1,0 +1,90 @@
+.DEFAULT_GOAL := help
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+# Everything but the race build uses the same settings, so that one build cache serves all targets.
+export CGO_ENABLED := 0
+
+MODULE := github.com/fedset/fedset
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+GOLANGCI_LINT ?= $(CURDIR)/bin/tools/golangci-lint
+TEST_TIMEOUT ?= 60m
+TEST_FLAGS ?=
+PACKAGES ?= ./...
+
+ifdef FEDSET_SANDBOX_BIN
+override FEDSET_SANDBOX_BIN := $(abspath $(FEDSET_SANDBOX_BIN))
+export FEDSET_SANDBOX_BIN
+endif
+
+GENERATED := api config/crd
+# The modules that hold code. The others under test/tools only pin programs.
+LINTED_MODULES := . test/tools/generate
+RACE_TEST := CGO_ENABLED=1 go test -race -count=1 -timeout=$(TEST_TIMEOUT) $(TEST_FLAGS)
+# Prints each package that has tests, followed by all that they import.
+LIST_TESTS := go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' $(PACKAGES) | sed -n 's/^\([^ ]*\)\.test /\1 /p'
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/fedset
+	go build -ldflags '-X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/fedset ./cmd/fedset
+
+.PHONY: demo
+demo: bin/demo ## Run a set across three local clusters, then clean up; needs no Docker
+	@FEDSET_BIN=bin/fedset exec bin/demo
+
+.PHONY: sandbox
+sandbox: bin/demo ## Keep the demo's hub and members up until Ctrl-C
+	@FEDSET_BIN=bin/fedset exec bin/demo -sandbox
+
+bin/demo: controlplane build
+	go build -o $@ ./test/demo
+
+.PHONY: controlplane
+controlplane: ## Get etcd and the Kubernetes programs, or check those in $FEDSET_SANDBOX_BIN
+	@test/tools/install.sh controlplane
+
+.PHONY: test
+test: test-unit test-integration ## Run all tests with the race detector; takes PACKAGES and TEST_FLAGS
+
+.PHONY: test-unit
+test-unit: ## Run the tests that need no control plane
+	@packages=$$($(LIST_TESTS) | awk 'index($$0, " $(MODULE)/test/sandbox ") == 0 {print $$1}'); \
+	[ -z "$$packages" ] || $(RACE_TEST) $$packages
+
+# One package at a time, since each starts API servers of its own.
+.PHONY: test-integration
+test-integration: controlplane ## Run the tests that start control planes
+	CGO_ENABLED=1 go build -race -o bin/fedset-race ./cmd/fedset
+	@packages=$$($(LIST_TESTS) | awk 'index($$0, " $(MODULE)/test/sandbox ") {print $$1}'); \
+	[ -z "$$packages" ] || FEDSET_BIN='$(CURDIR)/bin/fedset-race' $(RACE_TEST) -p 1 $$packages
+
+.PHONY: lint
+lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	@for module in $(LINTED_MODULES); do \
+		echo "lint $$module"; \
+		(cd $$module && go vet ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
+	done
+
+$(CURDIR)/bin/tools/golangci-lint:
+	@test/tools/install.sh golangci-lint
+
+.PHONY: generate
+generate: ## Regenerate the deep-copy code and the CRDs
+	go -C test/tools/generate build -o '$(CURDIR)/bin/tools/' sigs.k8s.io/controller-tools/cmd/controller-gen ./trimcrd
+	rm -rf bin/crd
+	bin/tools/controller-gen object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=bin/crd
+	bin/tools/trimcrd bin/crd/*_*.yaml
+	rm -f config/crd/*_*.yaml && mv bin/crd/*_*.yaml config/crd/
+
+.PHONY: verify-generated
+verify-generated: ## Regenerate, and fail if that changes anything
+	@before=$$(mktemp -d); trap 'rm -rf "$$before"' EXIT; \
+	tar -cf - $(GENERATED) | tar -xf - -C "$$before"; \
+	$(MAKE) --no-print-directory generate; \
+	for dir in $(GENERATED); do \
+		diff -ru "$$before/$$dir" $$dir || { echo 'Generated files were stale. They are up to date now: commit them.' >&2; exit 1; }; \
+	done
