@@ -29,7 +29,7 @@ func (r *reconciler) observe(ctx context.Context, key types.NamespacedName, a *f
 		return f, nil
 	}
 	var err error
-	removing := a.Spec.Remove != "" && !a.Status.Removed
+	removing := a.Spec.Remove != "" && (!a.Status.Removed || a.Status.Sequence != a.Spec.Grant.Sequence)
 	if f.Set, err = r.readSet(ctx, key, removing); err != nil {
 		return f, err
 	}

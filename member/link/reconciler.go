@@ -135,10 +135,8 @@ func (r *reconciler) act(ctx context.Context, d Decision, facts Facts, podSecuri
 		err = r.client.Delete(ctx, d.Set, client.PropagationPolicy(metav1.DeletePropagationForeground),
 			client.Preconditions{UID: &d.Set.UID, ResourceVersion: &before})
 	}
-	if err == nil || apierrors.IsConflict(err) {
-		r.replaced.Store(client.ObjectKeyFromObject(d.Set), before)
-	}
 	if err == nil {
+		r.replaced.Store(client.ObjectKeyFromObject(d.Set), before)
 		log.FromContext(ctx).V(1).Info("Wrote the copy", "action", d.Action)
 	}
 	return err
