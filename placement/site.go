@@ -129,6 +129,9 @@ func (s *site) measure() {
 	switch {
 	case s.barred != "" || s.Standing == Lost:
 		return
+	case s.Standing == Silent:
+		// Unknown is not zero: what it was to have stays its share, whatever it was told.
+		s.limit = min(s.Current, s.maxReplicas())
 	case s.pinned():
 		s.limit = min(s.Current, s.Held, s.maxReplicas())
 	default:

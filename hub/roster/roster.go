@@ -1,0 +1,167 @@
+// Package roster knows the members of the fleet: their MemberClusters, their
+// reports, and whether they are heard. It writes each MemberCluster's status.
+package roster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	"github.com/fedset/fedset/placement/fleet"
+)
+
+// Member is one member at one moment. What it points to must not be changed.
+type Member struct {
+	Cluster *federation.MemberCluster
+	Health  fleet.Health
+	// Report is nil until the hub has seen one.
+	Report *Report
+}
+
+// Report is a MemberReport, arranged for look-up.
+type Report struct {
+	*federation.MemberReportStatus
+	// Holdings indexes Unassigned.
+	Holdings map[types.NamespacedName]*federation.Holding
+}
+
+// Change says what is new about a member. A heartbeat alone is no change.
+type Change struct {
+	Cluster string
+	Kind    ChangeKind
+	// Sets are those whose entry in the member's report is new or different.
+	Sets []types.NamespacedName
+}
+
+// ChangeKind tells how far a change can reach.
+type ChangeKind int
+
+const (
+	// Reported is a new report.
+	Reported ChangeKind = iota
+	// Silenced is a member that fell silent, or was written off.
+	Silenced
+	// Changed is a member that came, went, came back or was edited. Any set may care.
+	Changed
+)
+
+// Roster is the hub's view of its members. Only the leader keeps it.
+type Roster struct {
+	cache  cache.Cache
+	tick   time.Duration
+	synced chan struct{}
+
+	mu        sync.Mutex
+	clock     *Clock
+	clusters  map[string]*federation.MemberCluster
+	reports   map[string]*Report
+	listeners []func(Change)
+	// early holds the members whose first heartbeat overtook their first report.
+	early map[string]bool
+}
+
+// Setup adds a Roster, and the reconciler of MemberCluster status, to the manager.
+func Setup(mgr manager.Manager, timeout time.Duration) (*Roster, error) {
+	r := &Roster{
+		cache: mgr.GetCache(), tick: min(timeout/4, time.Second), synced: make(chan struct{}), clock: NewClock(timeout),
+		clusters: map[string]*federation.MemberCluster{}, reports: map[string]*Report{}, early: map[string]bool{},
+	}
+	if err := mgr.Add(r); err != nil {
+		return nil, err
+	}
+	return r, setupStatus(mgr, r)
+}
+
+// Start keeps the roster until ctx ends. The manager calls it once this process leads.
+func (r *Roster) Start(ctx context.Context) error {
+	if err := r.watch(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // A shutdown during start-up is no failure.
+		}
+		return fmt.Errorf("watching members: %w", err)
+	}
+	close(r.synced)
+	ticker := time.NewTicker(r.tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			r.update(func() (changes []Change) {
+				for _, name := range r.clock.Tick(time.Now()) {
+					changes = append(changes, Change{Cluster: name, Kind: Silenced})
+				}
+				return changes
+			})
+		}
+	}
+}
+
+// Wait returns once the roster holds every member. A decision made earlier would take the missing ones for gone.
+func (r *Roster) Wait(ctx context.Context) error {
+	select {
+	case <-r.synced:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Listen calls f, which must not block, for each change from now on.
+func (r *Roster) Listen(f func(Change)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.listeners = append(r.listeners, f)
+}
+
+// Members returns all members, in no order.
+func (r *Roster) Members() []Member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	members := make([]Member, 0, len(r.clusters))
+	for name := range r.clusters {
+		members = append(members, r.member(name))
+	}
+	return members
+}
+
+// Member returns one member. Its Cluster is nil if there is none of that name.
+func (r *Roster) Member(name string) Member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.member(name)
+}
+
+func (r *Roster) member(name string) Member {
+	return Member{Cluster: r.clusters[name], Health: r.clock.Health(name), Report: r.reports[name]}
+}
+
+// WriteOff records that a set has failed over from a member.
+func (r *Roster) WriteOff(name string) {
+	r.update(func() []Change {
+		if !r.clock.WriteOff(name, time.Now()) {
+			return nil
+		}
+		return []Change{{Cluster: name, Kind: Silenced}}
+	})
+}
+
+// update runs f under the lock, and tells the listeners outside it.
+func (r *Roster) update(f func() []Change) {
+	r.mu.Lock()
+	changes, listeners := f(), slices.Clone(r.listeners)
+	r.mu.Unlock()
+	for _, change := range changes {
+		for _, listener := range listeners {
+			listener(change)
+		}
+	}
+}

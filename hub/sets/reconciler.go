@@ -1,0 +1,180 @@
+// Package sets reconciles the InstanceSets on a hub: it gathers what package fleet
+// needs, and writes what that decides.
+package sets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/hub/roster"
+	"github.com/fedset/fedset/placement/fleet"
+)
+
+type reconciler struct {
+	client client.Client
+	// live reads past the cache.
+	live   client.Reader
+	events events.EventRecorder
+	roster *roster.Roster
+	ledger *ledger
+	notes  *notes
+	// deciding lets one set at a time count on a cluster's free room.
+	deciding sync.Mutex
+}
+
+// Reconcile takes one set one step.
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if err := errors.Join(r.roster.Wait(ctx), r.resolveDoubts(ctx, req.NamespacedName)); err != nil {
+		return reconcile.Result{}, err
+	}
+	set := &workloads.InstanceSet{}
+	if err := r.client.Get(ctx, req.NamespacedName, set); apierrors.IsNotFound(err) {
+		r.notes.forget(req.NamespacedName)
+		return reconcile.Result{}, r.sweep(ctx, req.NamespacedName)
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	if r.notes.stale(set) {
+		return reconcile.Result{RequeueAfter: trustWritesFor}, nil
+	}
+	wake, err := r.step(ctx, set)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err) && !set.DeletionTimestamp.IsZero():
+		// The set has changed under us, and its watch brings another pass.
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	case err != nil || wake.IsZero():
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: max(time.Until(wake), time.Millisecond)}, nil
+}
+
+// step observes, decides, stores the decision in the status, and only then gives the orders.
+func (r *reconciler) step(ctx context.Context, set *workloads.InstanceSet) (wake time.Time, err error) {
+	deleting := !set.DeletionTimestamp.IsZero()
+	if deleting && !controllerutil.ContainsFinalizer(set, federation.Finalizer) {
+		return wake, nil
+	}
+	if !deleting && set.Labels[federation.PolicyLabel] != "" {
+		if err := r.editFinalizer(ctx, set, controllerutil.AddFinalizer); err != nil {
+			return wake, err
+		}
+	}
+	in, err := r.observe(ctx, set)
+	if err != nil {
+		return wake, err
+	}
+	decision, assignments := r.decide(in)
+
+	wake = decision.Wake
+	if !decision.Released {
+		if err := r.record(ctx, in, &decision); err != nil {
+			return wake, err
+		}
+		if wake, err = r.writeStatus(ctx, set, &decision); err != nil {
+			return wake, err
+		}
+	}
+	r.announce(ctx, set, &decision)
+	if err := r.give(ctx, set, assignments, decision.Orders); err != nil || !decision.Released {
+		return wake, err
+	}
+	return wake, r.editFinalizer(ctx, set, controllerutil.RemoveFinalizer)
+}
+
+// observe gathers all of the input but the members.
+func (r *reconciler) observe(ctx context.Context, set *workloads.InstanceSet) (in fleet.Input, err error) {
+	in.Set = set
+	if name := set.Labels[federation.PolicyLabel]; name != "" {
+		policy := &federation.PlacementPolicy{}
+		if err := r.client.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: name}, policy); err == nil {
+			in.Policy = policy
+		} else if !apierrors.IsNotFound(err) {
+			return in, err
+		}
+	}
+	if set.DeletionTimestamp.IsZero() {
+		in.Current, err = r.currentRevision(ctx, set, in.Policy)
+		return in, err
+	}
+
+	// Deleting the CRD deletes every set, and nobody means the workloads by that.
+	crd := &metav1.PartialObjectMetadata{}
+	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	if err := r.live.Get(ctx, client.ObjectKey{Name: "instancesets." + workloads.GroupVersion.Group}, crd); err != nil {
+		return in, fmt.Errorf("checking whether the InstanceSet CRD is being deleted: %w", err)
+	}
+	if !crd.DeletionTimestamp.IsZero() {
+		in.Set = set.DeepCopy()
+		metav1.SetMetaDataAnnotation(&in.Set.ObjectMeta, federation.DeletionPolicyAnnotation, string(federation.RemovalOrphan))
+	}
+	return in, nil
+}
+
+// decide also returns the Assignments that the decision rests on.
+func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federation.Assignment) {
+	key := client.ObjectKeyFromObject(in.Set)
+	r.deciding.Lock()
+	defer r.deciding.Unlock()
+
+	// Set first, so that a report which comes during the decision is not missed.
+	r.notes.wantRoom(key, true)
+	assignments := r.ledger.of(key)
+	members := r.roster.Members()
+	in.Members = make([]fleet.Member, len(members))
+	for i, m := range members {
+		in.Members[i] = fleet.Member{Cluster: m.Cluster, Health: m.Health, Assignment: assignments[m.Cluster.Name]}
+		if m.Report != nil {
+			in.Members[i].Unassigned = m.Report.Holdings[key]
+		}
+	}
+	in.Now = time.Now()
+	decision := fleet.Decide(in)
+	r.notes.wantRoom(key, decision.WantsRoom)
+	for _, order := range decision.Orders {
+		if order.Spec != nil {
+			r.ledger.intend(key, order.Cluster, order.Spec)
+		}
+	}
+	return decision, assignments
+}
+
+func (r *reconciler) announce(ctx context.Context, set *workloads.InstanceSet, decision *fleet.Decision) {
+	for _, name := range decision.FailedOver {
+		r.roster.WriteOff(name)
+	}
+	for _, e := range decision.Events {
+		eventType := corev1.EventTypeNormal
+		if e.Warning {
+			eventType = corev1.EventTypeWarning
+		}
+		log.FromContext(ctx).Info("Set changed state", "reason", e.Reason, "message", e.Message)
+		r.events.Eventf(set, nil, eventType, e.Reason, "Reconcile", "%s", e.Message)
+	}
+}
+
+func (r *reconciler) editFinalizer(ctx context.Context, set *workloads.InstanceSet, edit func(client.Object, string) bool) error {
+	before := set.DeepCopy()
+	if !edit(set, federation.Finalizer) {
+		return nil
+	}
+	if err := r.client.Patch(ctx, set, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("changing the finalizer: %w", err)
+	}
+	r.notes.wrote(set)
+	return nil
+}

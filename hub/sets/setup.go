@@ -1,0 +1,149 @@
+package sets
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/hub/roster"
+)
+
+// Names of cache indexes.
+const (
+	byPolicy = "policy"
+	bySet    = "set"
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Setup adds the set reconciler to the manager.
+func Setup(mgr manager.Manager, members *roster.Roster, workers int) error {
+	r := &reconciler{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("fedset-hub"),
+		roster: members, ledger: newLedger(), notes: newNotes(),
+	}
+	if err := indexLabel(mgr, &workloads.InstanceSet{}, byPolicy, federation.PolicyLabel); err != nil {
+		return err
+	}
+	if err := indexLabel(mgr, &appsv1.ControllerRevision{}, bySet, workloads.SetLabel); err != nil {
+		return err
+	}
+	return builder.ControllerManagedBy(mgr).Named("federatedset").
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second),
+		}).
+		For(&workloads.InstanceSet{}).
+		Watches(&federation.PlacementPolicy{}, handler.EnqueueRequestsFromMapFunc(r.setsOfPolicy)).
+		Watches(&appsv1.ControllerRevision{}, handler.Funcs{DeleteFunc: onRevisionDeleted}).
+		// No worker starts before this source has passed every Assignment to the ledger.
+		WatchesRawSource(source.Kind(mgr.GetCache(), &federation.Assignment{}, r.onAssignment())).
+		WatchesRawSource(source.Func(r.onMember)).
+		Complete(r)
+}
+
+func indexLabel(mgr manager.Manager, kind client.Object, index, label string) error {
+	return mgr.GetFieldIndexer().IndexField(context.Background(), kind, index, func(o client.Object) []string {
+		return []string{o.GetLabels()[label]}
+	})
+}
+
+func (r *reconciler) setsOfPolicy(ctx context.Context, policy client.Object) []reconcile.Request {
+	return r.list(ctx, client.InNamespace(policy.GetNamespace()), client.MatchingFields{byPolicy: policy.GetName()})
+}
+
+func (r *reconciler) list(ctx context.Context, opts ...client.ListOption) []reconcile.Request {
+	var list workloads.InstanceSetList
+	if err := r.client.List(ctx, &list, append(opts, client.UnsafeDisableDeepCopy)...); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Listing sets")
+	}
+	requests := make([]reconcile.Request, len(list.Items))
+	for i := range list.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&list.Items[i])
+	}
+	return requests
+}
+
+func onRevisionDeleted(_ context.Context, e event.DeleteEvent, q queue) {
+	q.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: e.Object.GetNamespace(), Name: e.Object.GetLabels()[workloads.SetLabel]}})
+}
+
+func (r *reconciler) onAssignment() handler.TypedEventHandler[*federation.Assignment, reconcile.Request] {
+	on := func(q queue, a *federation.Assignment, deleted bool) {
+		if set, ok := r.ledger.watch(a, deleted); ok {
+			q.Add(reconcile.Request{NamespacedName: set})
+		}
+	}
+	return handler.TypedFuncs[*federation.Assignment, reconcile.Request]{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*federation.Assignment], q queue) {
+			on(q, e.Object, false)
+		},
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*federation.Assignment], q queue) {
+			on(q, e.ObjectNew, false)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*federation.Assignment], q queue) {
+			on(q, e.Object, true)
+		},
+	}
+}
+
+// onMember wakes the sets that a change in the roster can affect.
+func (r *reconciler) onMember(ctx context.Context, q queue) error {
+	add := func(sets []types.NamespacedName) {
+		for _, set := range sets {
+			q.Add(reconcile.Request{NamespacedName: set})
+		}
+	}
+	// A signal, not a call: when many members change at once, the sets are listed once.
+	everything := make(chan struct{}, 1)
+	r.roster.Listen(func(change roster.Change) {
+		add(change.Sets)
+		add(r.notes.wantingRoom())
+		if change.Kind == roster.Reported {
+			return
+		}
+		add(r.ledger.setsIn(change.Cluster))
+		// Even a silence can reach sets that run elsewhere, by starting or ending a mass silence.
+		select {
+		case everything <- struct{}{}:
+		default:
+		}
+	})
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-everything:
+				addLast(q, r.list(ctx))
+			}
+		}
+	}()
+	return nil
+}
+
+// addLast queues requests behind those that are known to have work.
+func addLast(q queue, requests []reconcile.Request) {
+	if pq, ok := q.(priorityqueue.PriorityQueue[reconcile.Request]); ok {
+		pq.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requests...)
+		return
+	}
+	for _, request := range requests {
+		q.Add(request)
+	}
+}

@@ -1,0 +1,230 @@
+package fleet
+
+import (
+	"slices"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+)
+
+// This file moves the granted counts towards the desired ones, one safe step at a time.
+//
+// Two numbers in each order keep the budget. The counts say which replicas must
+// change, and the floor says how far availability may fall meanwhile. Counts go by
+// reports that may be stale, so it is the floor that gives the guarantee: it stays
+// above all that the member runs until lowerFloors finds the budget to lower it.
+
+// spare is how many available replicas the fleet can lose, beyond those that the
+// granted counts already take, and still have bound.
+func (p *pass) spare(bound int32) int32 {
+	for _, m := range p.members {
+		bound -= min(m.assured, m.kept())
+	}
+	return max(-bound, 0)
+}
+
+// minAvailable is the bound for updates. A replica that goes for good needs all of spec.replicas to stay.
+func (p *pass) minAvailable() int32 { return p.budget.Replicas - p.budget.MaxUnavailable }
+
+// outdated is how many of the member's replicas are to be converted to the update.
+func (m *member) outdated() int32 { return clamp(m.wantNew-m.updated(), m.total()-m.updated()) }
+
+// overdone is how many are to be converted back, for a raised partition. A surplus is removed instead.
+func (m *member) overdone() int32 {
+	if m.update.name == m.stable.name {
+		return 0
+	}
+	return max(m.updated()-m.wantNew-max(m.total()-m.desired, 0), 0)
+}
+
+// surge raises targets above the desired shares while there are replicas to convert.
+// The extra replicas stand in for those being converted, wherever that is.
+func (p *pass) surge() {
+	var work int32
+	for _, m := range p.members {
+		if m.steerable() && !p.Set.Spec.UpdateStrategy.Paused {
+			work += min(m.outdated(), m.kept()) + m.overdone()
+		}
+	}
+	n := min(work, p.budget.MaxSurge)
+	if work == 0 {
+		return
+	}
+	hosts := slices.DeleteFunc(slices.Clone(p.all), func(m *member) bool { return !m.steerable() || m.returning || m.update == nil })
+	headroom := func(m *member) int32 { return m.share.Limit - m.target }
+	give := func(m *member, k int32) { m.target += k }
+	left := deal(hosts, n, func(m *member) int32 { return min(m.total()-m.target, headroom(m)) }, give)
+	left = deal(hosts, left, func(m *member) int32 { return min(m.outdated()+m.overdone()-(m.target-m.desired), headroom(m)) }, give)
+	for _, inUse := range []bool{true, false} {
+		left = deal(hosts, left, func(m *member) int32 {
+			if !m.open || inUse && m.desired == 0 {
+				return 0
+			}
+			return headroom(m)
+		}, give)
+	}
+	p.out.WantsRoom = p.out.WantsRoom || left > 0
+	p.rollout.noRoom = left == n && p.budget.MaxUnavailable == 0
+	for _, m := range hosts {
+		if m.Assignment == nil && m.desired == 0 && !m.adopting && m.target > 0 {
+			p.members = append(p.members, m)
+		}
+	}
+}
+
+// take lowers the counts of the revisions that pass, by up to n in all, and returns by how much.
+// Unavailable replicas go first, and available ones only up to paid.
+func (m *member) take(n, paid int32, pass func(name string) bool) (taken int32) {
+	// A revision that was given up on goes before the one that is known to work.
+	for _, limit := range []func(workloads.GrantedRevision) int32{m.idle, nil} {
+		for _, stable := range []bool{false, true} {
+			for i := range m.granted {
+				r := &m.granted[i]
+				if !pass(r.Name) || (r.Name == m.stable.name) != stable {
+					continue
+				}
+				k := min(n-taken, r.Replicas)
+				if limit != nil {
+					k = min(k, limit(*r))
+				} else {
+					k = min(k, paid)
+					paid -= k
+				}
+				r.Replicas -= k
+				taken += k
+			}
+		}
+	}
+	return taken
+}
+
+func (m *member) isUpdate(name string) bool { return name == m.update.name }
+func (m *member) isOld(name string) bool    { return name != m.update.name }
+
+// shrink removes what is above each target: named and unavailable replicas at once,
+// and available ones only while the fleet has all its replicas without them.
+func (p *pass) shrink() {
+	spare := p.spare(p.budget.Replicas)
+	for _, m := range p.members {
+		surplus := func() int32 { return max(m.total()-m.target, 0) }
+		if surplus() == 0 || !m.steerable() || m.returning || m.adopting {
+			continue
+		}
+		for i := range m.granted {
+			r := &m.granted[i]
+			r.Replicas -= min(surplus(), r.Replicas, m.seenAt(r.Name).Named)
+		}
+		if !m.answered && len(m.granted) > 1 {
+			// Which revision has the unavailable replicas is not known yet.
+			continue
+		}
+		m.take(surplus(), 0, m.isOld)
+		m.take(surplus(), 0, m.isUpdate)
+		if m.answered {
+			spare -= m.take(clamp(m.updated()-m.wantNew, surplus()), spare, m.isUpdate)
+			spare -= m.take(surplus(), spare, m.isOld)
+		}
+	}
+}
+
+// grow adds what is below each target, as far as the fleet's ceiling and the scale-out limit allow.
+func (p *pass) grow() {
+	var footprint, starting int32
+	for _, m := range p.members {
+		switch {
+		case m.lost:
+		case m.returning:
+			footprint += min(m.peak, m.target)
+		default:
+			footprint += m.peak
+		}
+		if m.Health.Heard {
+			starting += m.total() - m.kept()
+		}
+	}
+	replicas, surge := p.budget.Replicas, p.budget.MaxSurge
+	allowed := max(p.budget.MaxStarting-starting, 0)
+	add := func(ceiling int32, goal func(*member) int32) {
+		give := func(m *member, k int32) {
+			p.start(m, k)
+			footprint += max(m.total()-m.peak, 0)
+			m.peak = max(m.peak, m.total())
+		}
+		want := func(m *member, most int32) int32 {
+			if !m.steerable() || m.adopting {
+				return 0
+			}
+			return min(goal(m), most) - m.total()
+		}
+		// A replica that takes the place of a terminating one adds nothing, as the member waits for that to go.
+		allowed = deal(p.members, allowed, func(m *member) int32 { return want(m, m.peak) }, give)
+		n := clamp(ceiling-footprint, allowed)
+		allowed -= n - deal(p.members, n, func(m *member) int32 { return want(m, m.target) }, give)
+	}
+	// Only a move can take the fleet past spec.replicas while every member is within its share.
+	add(replicas+max(surge, (replicas+3)/4), func(m *member) int32 { return m.desired })
+	add(replicas+surge, func(m *member) int32 { return m.target })
+}
+
+// start grants k more replicas, at the update as far as its stage and the partition allow.
+func (p *pass) start(m *member, k int32) {
+	fresh := clamp(m.wantNew-m.updated(), k)
+	if m.wantNew == m.desired && m.open && p.rollout.stage == "" && p.rollout.held == 0 {
+		fresh = k
+	}
+	m.add(m.update, fresh)
+	m.add(m.stable, k-fresh)
+}
+
+// convert changes the revision of replicas: unavailable ones at once, and available ones within the budget.
+func (p *pass) convert() {
+	if p.Set.Spec.UpdateStrategy.Paused {
+		return
+	}
+	step := func(m *member, paid int32) {
+		m.add(m.update, m.take(m.outdated(), paid, m.isOld))
+		m.add(m.stable, m.take(m.overdone(), paid, m.isUpdate))
+	}
+	ready := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return !m.steerable() || !m.answered })
+	for _, m := range ready {
+		step(m, 0)
+		// What a broken revision left in a closed stage would hold the budget that its repair needs.
+		m.add(m.stable, m.take(m.total(), 0, func(name string) bool { return m.isOld(name) && name != m.stable.name }))
+	}
+	deal(ready, p.spare(p.minAvailable()), func(m *member) int32 { return m.outdated() + m.overdone() }, step)
+}
+
+// lowerFloors lets members take down the available replicas that their counts leave no place for.
+func (p *pass) lowerFloors() {
+	var assured int32
+	var waiting []*member
+	for _, m := range p.members {
+		assured += m.assured
+		if m.steerable() && m.serving() > m.kept() {
+			waiting = append(waiting, m)
+		}
+	}
+	if assured < p.minAvailable() {
+		// Something failed since the grants were made. What is not spent yet is taken back.
+		for _, m := range waiting {
+			if m.Assignment.Spec.Grant.MinAvailable < m.serving() {
+				m.floor, m.setFloor = m.peak, true
+			}
+		}
+		return
+	}
+	lower := func(m *member, k int32) {
+		m.assured -= k
+		assured -= k
+		m.floor, m.setFloor = m.assured, true
+	}
+	deal(waiting, assured-p.budget.Replicas, func(m *member) int32 { return m.assured - m.total() }, lower)
+	if p.Set.Spec.UpdateStrategy.Paused {
+		return
+	}
+	deal(waiting, assured-p.minAvailable(), func(m *member) int32 {
+		if m.assured > m.total() {
+			return 0
+		}
+		return m.assured - m.kept()
+	}, lower)
+}
