@@ -68,8 +68,8 @@ func (p *pass) newInstance(revision string) *workloads.Instance {
 	return in
 }
 
-// setRevision gives an Instance a template, and the labels and settings that go
-// with it. Labels change only here, under the budget, since a Pod may read them.
+// setRevision gives an Instance a template, and the set's labels and settings.
+// A change of those alone is not worth a write to every Instance.
 func (p *pass) setRevision(in *workloads.Instance, revision string) {
 	in.Spec = *p.history.templates[revision].spec.DeepCopy()
 	labels := map[string]string{}

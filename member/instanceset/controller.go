@@ -116,6 +116,7 @@ type memory struct {
 	order      *order
 	decoded    map[types.UID]*template
 	trials     map[string]trial
+	collisions int32
 	// createRefusal is set while the API server refuses new Instances.
 	createRefusal *refusal
 }

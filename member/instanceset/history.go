@@ -31,11 +31,10 @@ type revisionData struct {
 // history gives each template one ID: the hash that it was stored under.
 // Templates are matched by content, so a change of hash function starts no rollout.
 type history struct {
-	templates  map[string]*template // by ID, and by any other hash that Instances carry
-	ids        map[string]string    // by canonical form
-	stored     map[string]*appsv1.ControllerRevision
-	latest     int64
-	collisions int32
+	templates map[string]*template // by ID, and by any other hash that Instances carry
+	ids       map[string]string    // by canonical form
+	stored    map[string]*appsv1.ControllerRevision
+	latest    int64
 }
 
 func (h *history) add(id string, t *template) {
@@ -84,8 +83,8 @@ func (p *pass) loadRevisions(ctx context.Context) error {
 	})
 	p.history = &history{
 		templates: map[string]*template{}, ids: map[string]string{}, stored: map[string]*appsv1.ControllerRevision{},
-		collisions: ptr.Deref(p.set.Status.CollisionCount, 0),
 	}
+	p.collisions = max(p.collisions, ptr.Deref(p.set.Status.CollisionCount, 0))
 	known := p.decoded
 	p.decoded = map[types.UID]*template{}
 	for i := range list.Items {
@@ -136,7 +135,7 @@ func (p *pass) store(ctx context.Context, t *template) error {
 	h := p.history
 	for id, salt := t.hash, int32(0); h.stored[h.ids[t.canonical]] == nil; salt++ {
 		if salt > 0 {
-			id, h.collisions = revision.Digest([]string{t.canonical, fmt.Sprint(salt)}), max(h.collisions, salt)
+			id, p.collisions = revision.Digest([]string{t.canonical, fmt.Sprint(salt)}), max(p.collisions, salt)
 		}
 		var data revisionData
 		data.Spec.InstanceTemplate = t.spec
@@ -147,6 +146,10 @@ func (p *pass) store(ctx context.Context, t *template) error {
 		}
 		stored.Labels[workloads.RevisionLabel] = id
 		err := p.client.Create(ctx, stored)
+		if err == nil {
+			p.admit(stored, t)
+			return nil
+		}
 		if apierrors.IsAlreadyExists(err) {
 			key := client.ObjectKeyFromObject(stored)
 			stored = &appsv1.ControllerRevision{}
@@ -162,7 +165,7 @@ func (p *pass) store(ctx context.Context, t *template) error {
 
 // promote gives a revision the highest number, as after a rollback.
 func (p *pass) promote(ctx context.Context, id string) error {
-	if p.history.stored[id].Revision == p.history.latest {
+	if stored := p.history.stored[id]; stored == nil || stored.Revision == p.history.latest {
 		return nil
 	}
 	stored := p.history.stored[id].DeepCopy()

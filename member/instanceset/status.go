@@ -52,8 +52,8 @@ func (p *pass) counts() *workloads.InstanceSetStatus {
 		ScaleReplicas:      min(int32(len(p.snapshot.Instances)), replicas),
 		LabelSelector:      setspec.ScaleSelector(p.set),
 	}
-	if p.history.collisions > 0 {
-		s.CollisionCount = new(p.history.collisions)
+	if p.collisions > 0 {
+		s.CollisionCount = new(p.collisions)
 	}
 	for i := range p.snapshot.Instances {
 		in := &p.snapshot.Instances[i]
@@ -73,8 +73,8 @@ func (p *pass) counts() *workloads.InstanceSetStatus {
 			s.ExpectedUpdatedReplicas = t.Replicas
 		}
 	}
-	if p.grant() == nil && current != update {
-		s.ExpectedUpdatedReplicas = replicas - setspec.BudgetOf(&p.set.Spec).Partition // Whether paused or not.
+	if p.grant() == nil { // A pause changes the goal, but not what is expected.
+		s.ExpectedUpdatedReplicas = replicas - count(current != update)*setspec.BudgetOf(&p.set.Spec).Partition
 	}
 	if p.faults.spec == nil && s.UpdatedReplicas == s.Replicas && s.UpdatedAvailableReplicas >= replicas {
 		current, s.CurrentReplicas = update, s.UpdatedReplicas

@@ -58,6 +58,7 @@ func (p *pass) tryRevisions(ctx context.Context) map[string]bool {
 
 func (p *pass) try(ctx context.Context, revision string, earlier *refusal) trial {
 	in := p.newInstance(revision)
+	in.Spec.PodGroupPolicy = nil // A gang scheduler's webhook may insist on the PodGroup, which does not exist.
 	for _, pod := range instance.RenderPods(in) {
 		if pod.Labels[workloads.ComponentIDLabel] != "0" {
 			continue
@@ -66,7 +67,9 @@ func (p *pass) try(ctx context.Context, revision string, earlier *refusal) trial
 		err := p.client.Create(ctx, pod, client.DryRunAll)
 		if err != nil && !inconclusive(err) {
 			cause := errors.New("the new template's Pods are refused: " + anonymous(err.Error(), in.Name))
-			return trial{refusal: refuse(earlier, cause, p.now), invalid: apierrors.IsInvalid(err)}
+			// A policy's denial has the same code, but another cluster might accept the Pod.
+			invalid := apierrors.IsInvalid(err) && !strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
+			return trial{refusal: refuse(earlier, cause, p.now), invalid: invalid}
 		}
 	}
 	return trial{}

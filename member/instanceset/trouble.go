@@ -26,6 +26,9 @@ var lastingReasons = map[string]string{
 	"PodGroupCRDMissing": "PodGroupCRDMissing",
 }
 
+// ordinaryReasons are those for which a healthy Instance has unready Pods.
+var ordinaryReasons = map[string]bool{"Starting": true, "Updating": true, "HeldUnready": true}
+
 // faults are what went wrong in a pass.
 type faults struct {
 	// spec means that the set's order was not followed at all.
@@ -91,7 +94,7 @@ func (p *pass) diagnose() trouble {
 		t.scale, t.update = cmp.Or(t.scale, scale), cmp.Or(t.update, update)
 		t.stuck = cmp.Or(t.stuck, instanceProblem(in, trueCondition(in, workloads.ConditionStuck)))
 		if c := meta.FindStatusCondition(in.Status.Conditions, workloads.ConditionAllPodsReady); c != nil &&
-			c.Status == metav1.ConditionFalse && c.Reason != "Starting" && in.Status.ObservedGeneration == in.Generation {
+			c.Status == metav1.ConditionFalse && !ordinaryReasons[c.Reason] && in.Status.ObservedGeneration == in.Generation {
 			t.pods = cmp.Or(t.pods, instanceProblem(in, c))
 		}
 	}

@@ -1,0 +1,63 @@
+package instanceset_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+)
+
+func TestAdmissionNamesTheFault(t *testing.T) {
+	f := newFixture(t)
+	for want, edit := range map[string]func(*spec){
+		"both zero":                     func(s *spec) { s.UpdateStrategy.MaxUnavailable = amount("0%") },
+		"spec.updateStrategy.partition": partition("half"),
+		"spec.updateStrategy.maxSurge":  func(s *spec) { s.UpdateStrategy.MaxSurge = amount("101%") },
+		"spec.updateStrategy.type":      func(s *spec) { s.UpdateStrategy.Type = "Rolling" },
+		"spec.replicas":                 replicas(100001),
+		"components[0].size":            func(s *spec) { s.InstanceTemplate.Components[0].Size = new(int32(1025)) },
+		"Duplicate value": func(s *spec) {
+			s.InstanceTemplate.Components = append(s.InstanceTemplate.Components, component("server", "app:1"))
+		},
+		"not both": func(s *spec) {
+			s.InstanceTemplate.PodGroupPolicy = &workloads.PodGroupPolicy{
+				KubeScheduling: &workloads.KubeScheduling{}, VolcanoScheduling: &workloads.VolcanoScheduling{},
+			}
+		},
+	} {
+		assert.ErrorContains(t, cluster.Client.Create(t.Context(), f.newSet(1, edit)), want)
+	}
+}
+
+const manifest = `
+apiVersion: workloads.x-k8s.io/v1alpha1
+kind: InstanceSet
+metadata: {name: chat}
+spec:
+  selector: {matchLabels: {app: %s}}
+  instanceTemplate:
+    components:
+    - name: server
+      template:
+        metadata: {labels: {tier: gold}, annotations: {note: kept}}
+        spec:
+          %s: [{name: main, image: "app:1"}]
+`
+
+func TestManifestIsCheckedAndKeepsItsMetadata(t *testing.T) {
+	f := newFixture(t)
+	apply := func(app, containers string) error {
+		_, err := cluster.KubectlWithInput(t.Context(), fmt.Sprintf(manifest, app, containers), "apply", "-n", f.key.Namespace, "-f", "-")
+		return err
+	}
+	require.ErrorContains(t, apply("chat", "conatiners"), "conatiners")
+	require.NoError(t, apply("chat", "containers"))
+	f.waitReady()
+	pod := f.pods(t)[0]
+	assert.Subset(t, pod.Labels, map[string]string{"app": "chat", "tier": "gold", workloads.SetLabel: "chat"})
+	assert.Equal(t, "kept", pod.Annotations["note"])
+	require.ErrorContains(t, apply("other", "containers"), "selector is immutable")
+}

@@ -1,0 +1,82 @@
+// Package instanceset_test runs InstanceSets in one real cluster, under the RBAC that fedset ships.
+package instanceset_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/go-logr/logr/funcr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/fedset/fedset/internal/names"
+	"github.com/fedset/fedset/member"
+	"github.com/fedset/fedset/test/sandbox"
+)
+
+const agentAccount = "fedset-agent"
+
+var cluster *sandbox.Cluster
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) (err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	s, err := sandbox.Start(ctx, sandbox.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Stop()) }()
+	cluster, err = s.AddCluster(ctx, "one", sandbox.ClusterOptions{
+		InstallCRDs: true, Audit: true, Controllers: []string{"disruption", "resourcequota"},
+	})
+	if err != nil {
+		return err
+	}
+	stopped, err := startAgent(ctx)
+	if err != nil {
+		return err
+	}
+	if m.Run() != 0 {
+		s.Keep()
+		err = fmt.Errorf("logs are in %s", s.Dir)
+	}
+	cancel()
+	return errors.Join(err, <-stopped)
+}
+
+func startAgent(ctx context.Context) (<-chan error, error) {
+	root, err := sandbox.RepoRoot()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := cluster.Kubectl("apply",
+		"-f", filepath.Join(root, "config", "namespace", "namespace.yaml"),
+		"-f", filepath.Join(root, "config", "agent", "rbac.yaml")); err != nil {
+		return nil, err
+	}
+	config, err := cluster.ConfigFor(ctx, names.SystemNamespace, agentAccount)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	log.SetLogger(funcr.New(func(prefix, args string) { fmt.Fprintln(os.Stderr, prefix, args) }, funcr.Options{}))
+	agent, err := member.NewAgent(config, manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, member.Options{Workers: 4})
+	if err != nil {
+		return nil, err
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- agent.Start(ctx) }()
+	return stopped, nil
+}
