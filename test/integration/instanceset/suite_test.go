@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -71,6 +72,7 @@ func startAgent(ctx context.Context) (<-chan error, error) {
 		return nil, err
 	}
 	config.QPS = -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingInstances{next} })
 	log.SetLogger(funcr.New(func(prefix, args string) { fmt.Fprintln(os.Stderr, prefix, args) }, funcr.Options{}))
 	agent, err := member.NewAgent(config, manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, member.Options{Workers: 4})
 	if err != nil {
