@@ -89,7 +89,7 @@ func Decide(a *federation.Assignment, f Facts) Decision {
 		return Decision{Status: leaving(a, f)}
 	case set.Annotations[federation.DetachAnnotation] == "true":
 		return Decision{Status: &federation.AssignmentStatus{GrantStatus: detachedCounts(set), Detached: true}}
-	case own && a.Spec.Grant.Sequence <= 1, !own && !descends(a, set):
+	case own && !a.Spec.Adopt, !own && !descends(a, set):
 		return Decision{Status: &federation.AssignmentStatus{GrantStatus: counts(set), Ahead: new(holding(set))}}
 	case a.Spec.Remove == federation.RemovalDelete:
 		return Decision{Action: ActionDelete, Set: set, Status: leaving(a, f)}

@@ -111,8 +111,8 @@ func TestDecide(t *testing.T) {
 		"orphan":                        {func(a *assignment, _ *Facts) { remove(a, "Orphan") }, ActionUpdate, gone},
 		"unknown removal":               {func(a *assignment, _ *Facts) { remove(a, "Burn") }, ActionNone, stalled(running, ReasonUnknownField, "Burn")},
 		"own set":                       {func(_ *assignment, f *Facts) { disown(f, nil) }, ActionNone, stalled(bare, ReasonConflict, federation.AdoptAnnotation)},
-		"adoption agreed":               {func(_ *assignment, f *Facts) { disown(f, adopt) }, ActionUpdate, nil},
-		"adoption not yet agreed": {func(a *assignment, f *Facts) { next(a, 1); disown(f, adopt) }, ActionNone,
+		"adoption agreed":               {func(a *assignment, f *Facts) { a.Spec.Adopt = true; disown(f, adopt) }, ActionUpdate, nil},
+		"adoption not yet agreed": {func(a *assignment, f *Facts) { next(a, 9); disown(f, adopt) }, ActionNone,
 			&answer{Ahead: &federation.Holding{Revisions: []workloads.GrantedRevision{{Name: hash, Replicas: 3}}}}},
 		"a hub's set is never adopted": {func(_ *assignment, f *Facts) { disown(f, adopt); f.Set.Labels[federation.PolicyLabel] = "p" },
 			ActionNone, stalled(bare, ReasonConflict, "own")},
@@ -208,7 +208,7 @@ func TestOrphanCanBeAdoptedAgain(t *testing.T) {
 	require.True(t, listed)
 	assert.Zero(t, entry.Sequence)
 	a = fifth()
-	a.Spec.Grant = workloads.Grant{Sequence: 2, ID: "new", Revisions: entry.Revisions}
+	a.Spec.Adopt, a.Spec.Grant = true, workloads.Grant{Sequence: 2, ID: "new", Revisions: entry.Revisions}
 	set := Decide(a, f).Set
 	assert.NotContains(t, set.Annotations, federation.AdoptAnnotation)
 	assert.Equal(t, spec.InstanceTemplate, set.Spec.InstanceTemplate)

@@ -107,7 +107,7 @@ func TestOwnSetIsUntouchedUntilOfferedForAdoption(t *testing.T) {
 	s.order(0)
 	s.removed()
 
-	s.spec.Remove, s.spec.Grant.Revisions = "", status.Ahead.Revisions
+	s.spec.Remove, s.spec.Adopt, s.spec.Grant.Revisions = "", true, status.Ahead.Revisions
 	s.order(2)
 	s.runs(2)
 	s.copyIs(func(c *assert.CollectT, set *workloads.InstanceSet) {
