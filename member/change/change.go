@@ -89,6 +89,8 @@ func recreationField(from, to *workloads.InstanceSpec, i int, delta Delta) strin
 		return field
 	}
 	component := fmt.Sprintf("components[%s]", to.Components[i].Name)
-	field := firstDifference(component, fixedPartOf(from, i).Component, fixedPartOf(to, i).Component)
+	before, after := fixedPartOf(from, i).Component, fixedPartOf(to, i).Component
+	// The spec goes first, since it decides which metadata is fixed.
+	field := cmp.Or(firstDifference(component+".template.spec", before.Template.Spec, after.Template.Spec), firstDifference(component, before, after))
 	return cmp.Or(field, component+".template.spec."+delta.field)
 }

@@ -43,6 +43,8 @@ type generationMemo struct {
 	validated  bool
 	// passed holds the keys of the trials that passed.
 	passed map[string]bool
+	// deleted holds the last Pod deleted under each name, which the cache may still show as running.
+	deleted map[string]types.UID
 	// refusal is the API server's last no, and retries paces the next attempt.
 	refusal *refusal
 	retries backoff

@@ -24,6 +24,9 @@ import (
 // groupRecheck is how often to look at a PodGroup whose Pods wait for nodes.
 const groupRecheck = 30 * time.Second
 
+// queueAnnotation holds the queue that we last asked Volcano for.
+const queueAnnotation = "fedset.io/queue"
+
 // PodGroups are neither watched nor discovered, so their CRD may come and go at any time.
 var podGroupResources = map[gang.Scheduler]schema.GroupVersionResource{
 	gang.Coscheduling: {Group: "scheduling.x-k8s.io", Version: "v1alpha1", Resource: "podgroups"},
@@ -57,14 +60,11 @@ func podGroupSpecOf(spec *workloads.InstanceSpec) podGroupSpec {
 	return group
 }
 
-// satisfies accepts any queue in place of the default, as Volcano's admission may choose one by namespace.
-func (s podGroupSpec) satisfies(wanted podGroupSpec, queueChosen bool) bool {
-	return s.MinMember == wanted.MinMember && ptr.Equal(s.ScheduleTimeoutSeconds, wanted.ScheduleTimeoutSeconds) &&
-		(s.Queue == wanted.Queue || queueChosen) && ptr.Deref(s.PriorityClassName, "") == ptr.Deref(wanted.PriorityClassName, "")
+// satisfies compares the queue that was asked for, because admission may have put another in its place.
+func (g *podGroup) satisfies(wanted podGroupSpec) bool {
+	return g.Spec.MinMember == wanted.MinMember && ptr.Equal(g.Spec.ScheduleTimeoutSeconds, wanted.ScheduleTimeoutSeconds) &&
+		g.Annotations[queueAnnotation] == wanted.Queue && ptr.Deref(g.Spec.PriorityClassName, "") == ptr.Deref(wanted.PriorityClassName, "")
 }
-
-// queueAnnotation holds the queue that the Instance asked for, which may be none.
-const queueAnnotation = "fedset.io/queue"
 
 // keepPodGroup looks at the PodGroup whenever it matters: before Pods are
 // created, when the spec has changed, and while Pods wait for the scheduler.
@@ -107,7 +107,7 @@ func (p *pass) ensurePodGroup(ctx context.Context) error {
 	case !metav1.IsControlledBy(existing, p.instance):
 		return &refusal{Trouble: gang.Trouble{Reason: "NameTaken", Stuck: true,
 			Message: fmt.Sprintf("PodGroup %s exists and belongs to something else; delete it, or rename the Instance", wanted.Name)}}
-	case !existing.Spec.satisfies(wanted.Spec, existing.Annotations[queueAnnotation] == wanted.Spec.Queue):
+	case !existing.satisfies(wanted.Spec):
 		wanted.UID, wanted.OwnerReferences = existing.UID, nil
 		var body []byte
 		if body, err = json.Marshal(wanted); err == nil {

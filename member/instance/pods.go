@@ -31,7 +31,11 @@ func (p *pass) act(ctx context.Context, plan *gang.Plan) error {
 	for _, gates := range plan.Gates {
 		errs = append(errs, p.writeGates(ctx, gates))
 	}
-	if p.instance.DeletionTimestamp != nil || p.waiting() {
+	if p.memo.blocked() {
+		// What is left of the plan finishes earlier updates, and so puts Pods back in service.
+		errs = append(errs, p.update(ctx, plan))
+	}
+	if p.waiting() || p.instance.DeletionTimestamp != nil {
 		return errors.Join(errs...)
 	}
 	condition, err := workloads.ConditionFailedUpdate, p.update(ctx, plan)
@@ -158,9 +162,16 @@ func (p *pass) nameTaken(ctx context.Context, key client.ObjectKey) error {
 
 func (p *pass) delete(ctx context.Context, pods []*corev1.Pod) error {
 	for _, pod := range pods {
+		if p.memo.deleted[pod.Name] == pod.UID {
+			continue
+		}
 		if err := p.client.Delete(ctx, pod.DeepCopy(), client.Preconditions{UID: &pod.UID}); err != nil && !outrun(err) {
 			return fmt.Errorf("deleting Pod %s: %w", pod.Name, err)
 		}
+		if p.memo.deleted == nil {
+			p.memo.deleted = map[string]types.UID{}
+		}
+		p.memo.deleted[pod.Name] = pod.UID
 	}
 	return nil
 }
