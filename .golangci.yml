@@ -109,6 +109,9 @@ linters:
             desc: test on real API servers, with test/sandbox
           - pkg: k8s.io/client-go/kubernetes/fake
             desc: test on real API servers, with test/sandbox
+    misspell:
+      # The tests of strict decoding need a misspelt field.
+      ignore-rules: [conatiners]
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -132,7 +135,8 @@ linters:
       - name: var-declaration
     testifylint:
       # Whether a failed check should end its test is the author's call.
-      disable: [require-error]
+      # Canonical JSON is compared byte for byte, and a token is compared without being printed.
+      disable: [require-error, encoded-compare, compares]
 
 formatters:
   enable: [gofmt, goimports]

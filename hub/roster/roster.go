@@ -83,7 +83,7 @@ func Setup(mgr manager.Manager, timeout time.Duration) (*Roster, error) {
 func (r *Roster) Start(ctx context.Context) error {
 	if err := r.watch(ctx); err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // A shutdown during start-up is no failure.
+			return nil // A shutdown during start-up is no failure.
 		}
 		return fmt.Errorf("watching members: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 const (
 	// SystemNamespace holds fedset's own Deployment, on the hub and in each member.
 	SystemNamespace = "fedset-system"
-	// HubSecret, in a member's SystemNamespace, holds its name and hub credential.
+	// HubSecret holds a member's name and hub credential, in its SystemNamespace.
 	HubSecret = "fedset-hub"
 
 	clusterPrefix = "fedset-cluster-"

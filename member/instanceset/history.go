@@ -98,14 +98,14 @@ func (p *pass) loadRevisions(ctx context.Context) error {
 		wanted = p.order.granted
 	}
 	if p.faults.spec != nil {
-		return nil
+		return nil //nolint:nilerr // A fault goes to the status, not to a retry.
 	}
 	// Instances do not need their revision to be stored, so a refusal here is only reported.
 	for _, t := range append(slices.Clone(wanted), p.order.update) {
 		if err := p.store(ctx, t); err != nil {
 			p.faults.history = err
 			p.wakeAt(p.now.Add(retryRefused))
-			return nil
+			return nil //nolint:nilerr // See above.
 		}
 	}
 	return p.promote(ctx, p.history.id(p.order.update))

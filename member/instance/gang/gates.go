@@ -17,7 +17,7 @@ type GateChange struct {
 // An absent gate is closed, so a new Pod gets both in one write, when it may serve.
 func (p *Plan) planGates(updateDone bool) {
 	together := p.spec.ReadyPolicy == workloads.ReadyPolicyAllPodReady
-	allReady := p.allLive(func(m *member) bool { return m.is(corev1.ContainersReady) })
+	allReady := p.containersReady()
 	for _, m := range p.members {
 		if m.pod == nil || m.pod.DeletionTimestamp != nil || finished(m.pod) {
 			continue
@@ -55,6 +55,20 @@ func (p *Plan) planGates(updateDone bool) {
 			p.Gates = append(p.Gates, GateChange{Pod: m.pod, Conditions: writes})
 		}
 	}
+}
+
+// containersReady reports whether the gang is whole and all of its containers are
+// ready. While the spec is blocked, the gang is the one that ran before it.
+func (p *Plan) containersReady() bool {
+	if !p.in.Blocked {
+		return p.allLive(func(m *member) bool { return m.is(corev1.ContainersReady) })
+	}
+	for _, pod := range p.in.Pods {
+		if m := (member{pod: pod}); !m.live() || !m.is(corev1.ContainersReady) {
+			return false
+		}
+	}
+	return !p.any(func(m *member) bool { return m.doomed || m.record.Size > len(p.in.Pods) })
 }
 
 func (p *Plan) held() bool { return p.instance.Annotations[workloads.HoldUnreadyAnnotation] == "true" }

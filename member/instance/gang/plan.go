@@ -117,7 +117,7 @@ func (p *Plan) read(m *member) {
 	var ok bool
 	if m.record, ok = readRecord(m.pod); !ok {
 		// Someone removed the record, or a newer agent wrote it. The label still tells whether the Pod is current.
-		m.record = record{Epoch: p.epoch, Scheduler: SchedulerFor(p.spec)}
+		m.record = record{Size: len(p.slots), Epoch: p.epoch, Scheduler: SchedulerFor(p.spec)}
 		if m.pod.Labels[workloads.RevisionLabel] == p.revision {
 			m.record.Basis, m.need = p.bases[m.component], change.Live
 		}
@@ -125,7 +125,7 @@ func (p *Plan) read(m *member) {
 	m.doomed = m.record.Epoch < p.epoch
 	m.delta = change.Compare(m.record.Basis, p.bases[m.component])
 	m.need = max(m.need, m.delta.Kind)
-	if m.pod.Labels[workloads.RevisionLabel] != p.revision || m.record.Watched != p.restartsTogether() {
+	if m.pod.Labels[workloads.RevisionLabel] != p.revision || m.record.Size != len(p.slots) || m.record.Watched != p.restartsTogether() {
 		m.need = max(m.need, change.Live)
 	}
 }

@@ -20,6 +20,8 @@ const (
 type record struct {
 	Version int          `json:"v"`
 	Basis   change.Basis `json:"basis"`
+	// Size is the number of Pods in the spec that the Pod follows.
+	Size int `json:"size"`
 	// Epoch is the Instance's count of restarts when the Pod was created.
 	Epoch int32 `json:"epoch,omitempty"`
 	// Scheduler is that of the Pod's PodGroup.

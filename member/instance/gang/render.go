@@ -114,7 +114,9 @@ func (b blueprint) render(s slot, epoch int32, node string) *corev1.Pod {
 	c := &b.spec.Components[s.component]
 	pod := &corev1.Pod{ObjectMeta: b.metadata(s), Spec: *c.Template.Spec.DeepCopy()}
 	scheduler := SchedulerFor(b.spec)
-	record{Basis: b.bases[s.component], Epoch: epoch, Scheduler: scheduler, Node: node, Watched: b.restartsTogether()}.writeTo(pod)
+	record{
+		Basis: b.bases[s.component], Size: len(b.slots), Epoch: epoch, Scheduler: scheduler, Node: node, Watched: b.restartsTogether(),
+	}.writeTo(pod)
 
 	if c.ServiceName != "" {
 		pod.Spec.Hostname, pod.Spec.Subdomain = s.name, c.ServiceName
@@ -199,7 +201,7 @@ func prependEnv(containers []corev1.Container, ours []corev1.EnvVar) {
 		env := slices.DeleteFunc(slices.Clone(ours), func(v corev1.EnvVar) bool {
 			return slices.ContainsFunc(theirs, func(own corev1.EnvVar) bool { return own.Name == v.Name })
 		})
-		containers[i].Env = append(env, theirs...)
+		containers[i].Env = slices.Concat(env, theirs)
 	}
 }
 

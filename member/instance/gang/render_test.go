@@ -55,7 +55,7 @@ func TestRender(t *testing.T) {
 func TestARecordKeepsItsEncoding(t *testing.T) {
 	const stored = `{"basis":{"containers":[{"image":"b","name":"main"}],"fixed":"f","qos":"Burstable"},"epoch":2,"node":"n",` +
 		`"replaced":{"main":{"id":"c","image":"a"}},"resizeRefused":"no","resizing":{"main":{"limits":{"cpu":"2"}}},` +
-		`"restarts":{"main":1},"scheduler":"Volcano","v":1,"watched":true}`
+		`"restarts":{"main":1},"scheduler":"Volcano","size":3,"v":1,"watched":true}`
 	r, ok := readRecord(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"fedset.io/record": stored}}})
 	require.True(t, ok)
 	assert.JSONEq(t, stored, string(revision.Canonical(r)))

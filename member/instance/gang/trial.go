@@ -25,6 +25,7 @@ func (p *Plan) planTrials() {
 		seen[key] = true
 		return key, isFirst
 	}
+	reshaped := len(p.surplus) > 0 || p.anyLive(func(m *member) bool { return m.record.Size != len(p.slots) })
 	for _, m := range p.members {
 		switch {
 		case m.live() && m.need == change.InPlace:
@@ -36,7 +37,7 @@ func (p *Plan) planTrials() {
 				}
 				p.Trials = append(p.Trials, trial)
 			}
-		case m.need >= change.InPlace, m.pod == nil && len(p.surplus) > 0:
+		case m.need >= change.InPlace, m.pod == nil && reshaped:
 			if key, ok := first("create", m); ok {
 				p.Trials = append(p.Trials, Trial{Key: key, Create: p.render(m.slot, p.epoch, "")})
 			}

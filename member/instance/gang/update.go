@@ -109,7 +109,7 @@ func (p *Plan) updated(m *member) (*corev1.Pod, record) {
 	to.Labels[workloads.RevisionLabel] = p.revision
 
 	r := m.record
-	r.Basis, r.Watched = p.bases[m.component], p.restartsTogether()
+	r.Basis, r.Size, r.Watched = p.bases[m.component], len(p.slots), p.restartsTogether()
 	switch {
 	case !r.Watched:
 		r.Restarts = nil
