@@ -17,7 +17,7 @@ type Kind int
 const (
 	// None means that the templates mean the same.
 	None Kind = iota
-	// Live restarts no container.
+	// Live restarts no container. It still needs budget: a Pod is recreated if its resize fails.
 	Live
 	// InPlace restarts containers, and keeps their Pods.
 	InPlace
@@ -38,9 +38,6 @@ type Change struct {
 	// Field names what forces a recreation, such as
 	// components[worker].template.spec.containers[main].env. Otherwise it is empty.
 	Field string
-	// Resizes is set when a Live or InPlace change alters CPU or memory. A node may
-	// refuse that, and the Pod is then recreated, so even a Live one needs budget.
-	Resizes bool
 }
 
 // Between compares two templates.
@@ -63,7 +60,6 @@ func Between(from, to *workloads.InstanceSpec) Change {
 			return Change{Kind: RecreatePods, Field: recreationField(from, to, i, delta)}
 		}
 		result.Kind = max(result.Kind, delta.Kind)
-		result.Resizes = result.Resizes || len(delta.Resources) > 0
 	}
 	return result
 }

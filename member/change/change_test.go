@@ -65,9 +65,9 @@ func TestBetween(t *testing.T) {
 		"policies":           {edit: func(s *spec) { s.ReadyPolicy, s.RestartPolicy = "None", workloads.RestartPolicyRecreateInstance }, want: live},
 		"image":              {edit: func(s *spec) { server(s).Image = "server:2" }, want: inPlace},
 		"sidecar image":      {edit: func(s *spec) { worker(s).Spec.InitContainers[1].Image = "proxy:2" }, want: inPlace},
-		"cpu":                {edit: func(s *spec) { server(s).Resources.Requests = amounts("2", "1Gi") }, want: change.Change{Kind: change.Live, Resizes: true}},
+		"cpu":                {edit: func(s *spec) { server(s).Resources.Requests = amounts("2", "1Gi") }, want: live},
 		"memory, which restarts": {
-			edit: func(s *spec) { server(s).Resources.Limits = amounts("2", "3Gi") }, want: change.Change{Kind: change.InPlace, Resizes: true},
+			edit: func(s *spec) { server(s).Resources.Limits = amounts("2", "3Gi") }, want: inPlace,
 		},
 		"the same amount in other units": {edit: func(s *spec) { server(s).Resources.Requests = amounts("1000m", "1073741824") }, want: live},
 		"a limit removed":                {edit: func(s *spec) { server(s).Resources.Limits = nil }, want: pods(in + "spec.containers[main].resources")},
