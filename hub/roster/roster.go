@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -23,6 +24,15 @@ type Member struct {
 	Health  fleet.Health
 	// Report is nil until the hub has seen one.
 	Report *Report
+}
+
+// Departed stands for a member whose MemberCluster is gone while it still has
+// Assignments, so that its replicas stay in view and get their last orders.
+func Departed(name string) Member {
+	return Member{
+		Cluster: &federation.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}},
+		Health:  fleet.Health{Joined: true, WrittenOff: true},
+	}
 }
 
 // Report is a MemberReport, arranged for look-up.

@@ -121,7 +121,7 @@ func (r *Roster) onLease(old, lease *coordinationv1.Lease) []Change {
 	switch {
 	case r.clusters[lease.Name] == nil:
 		return nil
-	case r.reports[lease.Name] == nil:
+	case r.reports[lease.Name] == nil && !r.clock.Health(lease.Name).Joined:
 		// Placing without the report would miss both the member's room and what it runs already.
 		r.early[lease.Name] = true
 		return nil

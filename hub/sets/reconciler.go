@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -135,6 +136,11 @@ func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federat
 	r.notes.wantRoom(key, true)
 	assignments := r.ledger.of(key)
 	members := r.roster.Members()
+	for name := range assignments {
+		if !slices.ContainsFunc(members, func(m roster.Member) bool { return m.Cluster.Name == name }) {
+			members = append(members, roster.Departed(name))
+		}
+	}
 	in.Members = make([]fleet.Member, len(members))
 	for i, m := range members {
 		in.Members[i] = fleet.Member{Cluster: m.Cluster, Health: m.Health, Assignment: assignments[m.Cluster.Name]}

@@ -79,6 +79,11 @@ func (r *reporter) keepReporting(ctx context.Context, s *session, report *federa
 		select {
 		case <-r.poked:
 		case <-time.After(versionRefresh):
+			// The hub's copy may have been emptied or restored. If it cannot be read, ours stands.
+			stored := &federation.MemberReport{}
+			if err := s.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(report), stored); err == nil {
+				*report = *stored
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -21,6 +21,10 @@ func (p *pass) adopt() *condition.Summary {
 		switch {
 		case m.found != nil && m.Health.Heard && (m.share.Eligible || m.Assignment != nil):
 			doubtful = append(doubtful, m)
+		case m.found != nil && m.Assignment == nil && m.share.Eligible && m.desired == 0 &&
+			!p.wakeAt(m.Health.Since.Add(seconds(p.Policy.Spec.Failover.AfterSeconds, 300))):
+			// Placing now would start again what is known to run.
+			return reconciling("MemberSilent", "cluster %s has reported a copy of this set; waiting to hear from it before anything is placed", m.name)
 		case m.found == nil && amnesia && m.total() > 0:
 			doubtful = append(doubtful, m)
 		default:

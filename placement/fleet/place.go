@@ -108,6 +108,8 @@ func (p *pass) clusters() []placement.Cluster {
 
 func (m *member) standing() (placement.Standing, string) {
 	switch {
+	case m.lost && !m.Cluster.DeletionTimestamp.IsZero():
+		return placement.Lost, "its MemberCluster is deleted; its replicas are replaced elsewhere, and may still run there"
 	case m.lost:
 		return placement.Lost, "silent; its replicas are replaced elsewhere"
 	case !m.Health.Joined:

@@ -48,7 +48,11 @@ func (p *pass) remove() {
 	p.out.Released = len(waiting) == 0
 	summary := reconciling("Deleting", "waiting for %s to end the copy", nameSome(waiting))
 	for _, m := range waiting {
-		if m.status().Detached {
+		switch status := m.status(); {
+		case !m.Health.Heard || m.ordered:
+		case status.StalledReason != "":
+			summary = stalled(status.StalledReason, "the copy in %s cannot be ended: %s", m.name, status.Trouble)
+		case status.Detached:
 			summary = stalled("Detached", "the copy in %s is detached, and is not deleted until its annotation %s is removed", m.name, federation.DetachAnnotation)
 		}
 	}

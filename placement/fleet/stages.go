@@ -13,6 +13,7 @@ import (
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/condition"
+	"github.com/fedset/fedset/internal/setspec"
 	"github.com/fedset/fedset/placement"
 	"github.com/fedset/fedset/placement/internal/match"
 )
@@ -125,6 +126,10 @@ func (p *pass) advance(stage *federation.Stage, members []*member) bool {
 
 	wanted := p.admit(members, limit)
 	switch {
+	case wanted == 0 && p.split.Unplaced > 0 && slices.ContainsFunc(members, func(m *member) bool { return m.lost }):
+		// The stage's replicas are lost and not replaced, so nothing is being tried.
+		progress.SoakingSince = nil
+		return false
 	case opening && wanted == 0:
 		p.event(false, "StageSkipped", "Stage %s has no replica to update, so it is not soaked", stage.Name)
 	case !p.soaked(stage, members, wanted, opening, rollback):
@@ -237,6 +242,11 @@ func deal(members []*member, n int32, want func(*member) int32, give func(*membe
 func (p *pass) promote() {
 	status := &p.out.Status
 	if status.CurrentRevision == status.UpdateRevision || p.rollout.stage != "" {
+		return
+	}
+	// With nothing placed, "everywhere" is true of any revision, and a canary would become the rule.
+	partitioned := setspec.Scale(p.Set.Spec.UpdateStrategy.Partition, 100, true) > 0 && len(p.rollout.touched) > 0
+	if partitioned || p.budget.Replicas > 0 && p.split.Unplaced >= p.budget.Replicas {
 		return
 	}
 	for _, m := range p.members {

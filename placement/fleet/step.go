@@ -100,13 +100,22 @@ func (m *member) take(n, paid int32, pass func(name string) bool) (taken int32) 
 func (m *member) isUpdate(name string) bool { return name == m.update.name }
 func (m *member) isOld(name string) bool    { return name != m.update.name }
 
+// keeps is the member's target or, while it is back from an outage and may get its share again, what it has.
+func (p *pass) keeps(m *member) int32 {
+	if m.returning && m.share.Eligible {
+		return max(m.target, min(m.total(), p.budget.Replicas))
+	}
+	return m.target
+}
+
 // shrink removes what is above each target: named and unavailable replicas at once,
 // and available ones only while the fleet has all its replicas without them.
 func (p *pass) shrink() {
 	spare := p.spare(p.budget.Replicas)
 	for _, m := range p.members {
-		surplus := func() int32 { return max(m.total()-m.target, 0) }
-		if surplus() == 0 || !m.steerable() || m.returning || m.adopting {
+		keeps := p.keeps(m)
+		surplus := func() int32 { return max(m.total()-keeps, 0) }
+		if surplus() == 0 || !m.steerable() || m.adopting {
 			continue
 		}
 		for i := range m.granted {

@@ -83,10 +83,10 @@ func (p *pass) underWay() *condition.Summary {
 	progress := fmt.Sprintf("%d of %d available", min(available, p.budget.Replicas), p.budget.Replicas)
 	paused := p.Set.Spec.UpdateStrategy.Paused
 	busy := p.those(func(m *member) bool {
-		if m.lost || m.returning && m.desired == 0 {
+		if m.lost || m.returning && m.desired == 0 && m.peak <= p.keeps(m) {
 			return false
 		}
-		return !m.settled() || m.total() != m.desired && !m.returning || !paused && m.outdated()+m.overdone() > 0
+		return !m.settled() || m.total() < m.desired || m.total() > m.desired && (!m.returning || m.total() > p.keeps(m)) || !paused && m.outdated()+m.overdone() > 0
 	})
 	silent := slices.DeleteFunc(slices.Clone(busy), func(m *member) bool { return m.Health.Heard })
 	switch {
