@@ -3,171 +3,165 @@ package rollout_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
-	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/setspec"
 	"github.com/fedset/fedset/member/rollout"
 )
 
-// world is one cluster with random edits, failures, hooks and lost writes.
-type world struct {
+// maxLag is how many passes the cache may fall behind.
+const maxLag = 6
+
+// simulation subjects a world to seeded edits and faults.
+type simulation struct {
+	*world
 	*rand.Rand
-	rollout.Snapshot
-	spec   rollout.Spec
-	grant  *workloads.Grant
-	policy rollout.Policy
-	hooks  int
-	born   int
-	// tamper changes the goal that the planner sees, but not the one that is checked.
-	tamper func(*rollout.Goal)
 }
 
-func (w *world) edit() {
-	n := func(limit int32) int32 { return w.Int32N(limit) }
-	w.policy = always(rollout.Method(n(2)))
-	w.grant = nil
-	if n(2) == 0 {
-		w.grant = grant(n(5), n(5), 0)
-		w.grant.MinAvailable, w.grant.HoldNamed = n(max(w.grant.Revisions[0].Replicas+w.grant.Revisions[1].Replicas, 1)), n(2) == 0
+func (s simulation) oneIn(n int) bool { return s.IntN(n) == 0 }
+
+func (s simulation) revision() string { return fmt.Sprint("v", 1+s.IntN(4)) }
+
+// newOrder replaces the whole spec, or the grant.
+func (s simulation) newOrder() {
+	n := s.Int32N
+	inPlace := s.Uint32() * s.Uint32N(2) // One bit for each pair of revisions.
+	s.policy = rollout.Policy{
+		Method:        func(from, to string) rollout.Method { return rollout.Method(inPlace >> (from[1]%4*4 + to[1]%4) & 1) },
+		HoldForUpdate: s.oneIn(2), HoldForDelete: s.oneIn(2),
+	}
+	if s.oneIn(3) {
+		s.policy.Method = always(rollout.InPlace).Method
+	}
+	s.grant = nil
+	if s.oneIn(3) {
+		v1, v2 := n(5), n(5)
+		s.grant = grant(v1, v2, n(max(v1+v2, 1)))
+		s.grant.HoldNamed = s.oneIn(2)
 	}
 	b := setspec.Budget{Replicas: n(9), MaxUnavailable: n(3), MaxSurge: n(3), MaxStarting: 1 + n(9)}
 	b.Partition = n(b.Replicas+1) * n(2)
 	if b.MaxSurge == 0 {
 		b.MaxUnavailable++
 	}
-	w.spec = rollout.Spec{Budget: b, Paused: n(5) == 0, Current: "v1", Update: fmt.Sprint("v", 1+n(3))}
+	s.spec.Budget, s.spec.Paused, s.spec.Update = b, s.oneIn(5), s.revision()
 }
 
-func (w *world) goal() rollout.Goal {
-	if w.grant != nil {
-		return rollout.GoalFromGrant(w.grant)
-	}
-	return rollout.GoalFromSpec(w.spec, w.Snapshot, now)
-}
-
-// step applies a plan, or in rough times a part of it, and checks the bounds after each action.
-func (w *world) step(rough bool) (actions int, err error) {
-	goal := w.goal()
-	planned := goal
-	w.tamper(&planned)
-	have, available := map[string]int32{}, int32(0)
-	for i := range w.Instances {
-		have[w.Instances[i].Revision]++
-		if in := &w.Instances[i]; w.Available(in, now) {
-			available++
-		}
-	}
-	for _, t := range goal.Targets {
-		have[t.Revision] -= t.Replicas
-	}
-	plan := rollout.Next(planned, w.Snapshot, w.policy, now)
-	var namedGone int32
-	for _, a := range plan.Actions {
-		if rough && w.IntN(5) == 0 {
-			continue
-		}
-		if a.Verb == rollout.Create {
-			w.born++
-			w.Instances = append(w.Instances, rollout.Instance{
-				Name: fmt.Sprint(w.born), Revision: a.Revision, PodsUpdated: true,
-				UpdateMarkers: rollout.Markers{Present: w.hooks}, DeleteMarkers: rollout.Markers{Present: w.hooks},
-			})
-			if total := len(w.Instances) + len(w.Terminating); total > int(goal.Ceiling) {
-				return 0, fmt.Errorf("%d run, above the ceiling of %d", total, goal.Ceiling)
-			}
-			continue
-		}
-		i := slices.IndexFunc(w.Instances, func(in rollout.Instance) bool { return in.Name == a.Name })
-		in := &w.Instances[i]
-		if named := in.Labelled || in.Named && !goal.HoldNamed; w.Available(in, now) && named {
-			namedGone++
-		} else if w.Available(in, now) {
-			if available--; available-namedGone < goal.Floor {
-				return 0, fmt.Errorf("%d stay available, below the floor of %d", available-namedGone, goal.Floor)
-			}
-			if have[in.Revision]--; w.grant != nil && have[in.Revision] < 0 {
-				return 0, fmt.Errorf("%s has no excess", in.Revision)
+// disturb is what users and faults do between two passes.
+func (s simulation) disturb() {
+	switch s.IntN(40) {
+	case 0, 1:
+		s.newOrder()
+	case 2, 3, 4:
+		s.spec.Update = s.revision()
+	case 5:
+		s.spec.Replicas = s.Int32N(9)
+		s.spec.Partition = min(s.spec.Partition, s.spec.Replicas)
+	case 6:
+		s.spec.Partition = s.Int32N(s.spec.Replicas + 1)
+	case 7:
+		s.spec.Paused = !s.spec.Paused
+	case 8:
+		s.broken = s.revision()
+		for name, o := range s.truth {
+			if o.Revision == s.broken {
+				s.fail(name)
 			}
 		}
-		in.State = a.State
-		switch a.Verb {
-		case rollout.Delete:
-			w.Instances, w.Terminating = slices.Delete(w.Instances, i, i+1), append(w.Terminating, rollout.Terminating{})
-		case rollout.Update:
-			in.Revision, in.Ready, in.PodsUpdated = a.Revision, false, false
-		default:
-		}
+	case 9, 10, 11:
+		s.restart()
 	}
-	return len(plan.Actions), nil
-}
-
-// live lets Pods and hook controllers act.
-func (w *world) live(rough bool) {
-	acts := func() bool { return !rough || w.IntN(2) == 0 }
-	if acts() {
-		w.Terminating = nil
-	}
-	for i := range w.Instances {
-		in := &w.Instances[i]
-		if acts() {
-			in.Ready, in.PodsUpdated = true, true
-			switch in.State {
-			case workloads.LifecyclePreparingUpdate:
-				in.UpdateMarkers = rollout.Markers{Missing: w.hooks}
-			case workloads.LifecycleUpdated:
-				in.UpdateMarkers = rollout.Markers{Present: w.hooks}
-			case workloads.LifecyclePreparingDelete:
-				in.DeleteMarkers = rollout.Markers{Missing: w.hooks}
-			default:
-			}
-		}
-		if rough {
-			in.Ready = in.Ready && w.IntN(20) > 0
-			in.Named = in.Named || w.IntN(60) == 0
+	for _, name := range s.truth.names() {
+		switch o := s.truth[name]; s.IntN(150) {
+		case 0, 1, 2, 3:
+			s.fail(name)
+		case 4:
+			s.named[name] = true
+		case 5:
+			o.Labelled = true
+			s.put(o)
+		case 6:
+			o.Cost = s.Int64N(3) - 1
+			s.put(o)
+		case 7:
+			s.lostAt[name] = o.version
+			delete(s.truth, name)
 		}
 	}
 }
 
-func simulate(seed uint64, tamper func(*rollout.Goal)) error {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), hooks: int(seed % 2), tamper: tamper}
-	for i := range 40 {
-		if i == 0 || w.IntN(8) == 0 {
-			w.edit()
+func simulate(seed uint64, tamper func(*world, *rollout.Goal)) error {
+	s := simulation{newWorld(), rand.New(rand.NewPCG(seed, 0))}
+	s.tamper, s.spec.Current = tamper, "v1"
+	s.updateMarkers, s.deleteMarkers, s.minReady = s.IntN(2), s.IntN(2), time.Duration(s.IntN(3))*tick
+	s.fate = func() fate { return []fate{requestLost, replyLost, delivered}[min(s.IntN(10), 2)] }
+	s.newOrder()
+	worst := s.IntN(maxLag + 1)
+	lag := func() int { return min(s.IntN(4*worst+1), worst) }
+	for pass := range 60 {
+		s.disturb()
+		if _, err := s.reconcile(lag()); err != nil {
+			return fmt.Errorf("pass %d: %w", pass, err)
 		}
-		if _, err := w.step(true); err != nil {
-			return err
-		}
-		w.live(true)
+		s.live(func() bool { return !s.oneIn(3) })
 	}
-	for range 200 {
-		w.live(false)
-		actions, err := w.step(false)
-		if err != nil || actions == 0 && w.goal().Reached(w.Snapshot, now) {
-			return err
+	s.broken, s.fate = "", func() fate { return delivered }
+	return s.converge(lag)
+}
+
+// converge runs until the set is settled, and then requires silence, across a restart too.
+func (s simulation) converge(lag func() int) error {
+	const patience, silence = 600, 4
+	calm := 0
+	for range patience {
+		s.live(func() bool { return true })
+		if calm++; !s.settled() {
+			calm = 0
+		}
+		if calm == maxLag+silence {
+			s.restart()
+		}
+		plan, err := s.reconcile(lag())
+		switch {
+		case err != nil:
+			return fmt.Errorf("after the last edit: %w", err)
+		case calm > maxLag && len(plan.Actions) > 0:
+			return fmt.Errorf("a settled set asks for %s", text(plan))
+		case calm > maxLag+silence:
+			if _, seen := s.observe(); !s.goal(seen).Reached(seen, s.now) {
+				return fmt.Errorf("a settled set has not reached %+v", s.goal(seen))
+			}
+			return nil
 		}
 	}
-	return fmt.Errorf("no convergence on %+v: %+v", w.goal(), w.Instances)
+	return fmt.Errorf("no convergence on %+v, grant %+v: %s", s.spec, s.grant, s.describe())
 }
 
 func TestBoundsHoldAndRolloutsConverge(t *testing.T) {
-	for seed := range uint64(3000) {
-		require.NoError(t, simulate(seed, func(*rollout.Goal) {}), "seed %d", seed)
+	for seed := range uint64(2000) {
+		require.NoError(t, simulate(seed, func(*world, *rollout.Goal) {}), "seed %d", seed)
 	}
 }
 
 func TestSimulationCatchesABrokenBound(t *testing.T) {
-	for bound, tamper := range map[string]func(*rollout.Goal){
-		"below the floor":   func(g *rollout.Goal) { g.Floor-- },
-		"above the ceiling": func(g *rollout.Goal) { g.Ceiling++ },
+	for name, c := range map[string]struct {
+		tamper func(*world, *rollout.Goal)
+		want   string
+	}{
+		"floor one too low":    {func(_ *world, g *rollout.Goal) { g.Floor-- }, "below the floor"},
+		"ceiling one too high": {func(_ *world, g *rollout.Goal) { g.Ceiling++ }, "above the ceiling"},
+		"own writes forgotten": {func(w *world, _ *rollout.Goal) { clear(w.view.overlay) }, "above the ceiling"},
+		"nothing may start":    {func(_ *world, g *rollout.Goal) { g.MaxStarting = 0 }, "no convergence"},
 	} {
-		var err error
-		for seed := uint64(0); seed < 100 && err == nil; seed++ {
-			err = simulate(seed, tamper)
-		}
-		require.ErrorContains(t, err, bound)
+		t.Run(name, func(t *testing.T) {
+			var found string
+			for seed := range uint64(30) {
+				found += fmt.Sprintln(simulate(seed, c.tamper))
+			}
+			require.Contains(t, found, c.want)
+		})
 	}
 }
