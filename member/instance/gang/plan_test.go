@@ -162,6 +162,21 @@ func TestARestartWhileAPeerIsPendingIsForgiven(t *testing.T) {
 	assert.Empty(t, s.settle())
 }
 
+func TestAPodLostWhileTheGangStartsRestartsIt(t *testing.T) {
+	for _, policy := range []workloads.RestartPolicy{workloads.RestartPolicyRecreateInstance, "RecreateRoleInstanceOnPodRestart"} {
+		s := readyScene(t, policy)
+		s.Pods, s.Instance.Status = nil, workloads.InstanceStatus{}
+		s.step()
+		// Only an urgent status is sure to be stored before the loss.
+		s.Instance.Status = workloads.InstanceStatus{}
+		if status := Decide(s.Input).Status(Findings{}); Urgent(s.Instance, &status) {
+			s.Instance.Status = status
+		}
+		s.Pods = s.Pods[:1]
+		assert.Subset(t, s.settle(), []string{"delete chat-leader-0", "create chat-leader-0", "create chat-worker-0"}, policy)
+	}
+}
+
 func TestRestartsFromBeforeThePolicyAreNoCrash(t *testing.T) {
 	s := readyScene(t, workloads.RestartPolicyNone)
 	restartContainer(s.worker())

@@ -12,6 +12,7 @@ import (
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/condition"
+	"github.com/fedset/fedset/internal/revision"
 	"github.com/fedset/fedset/member/change"
 )
 
@@ -96,6 +97,10 @@ func Urgent(instance *workloads.Instance, next *workloads.InstanceStatus) bool {
 		!equality.Semantic.DeepEqual(stored.Restart, next.Restart) || !equality.Semantic.DeepEqual(stored.Recreating, next.Recreating) {
 		return true
 	}
+	// The stored count is all that tells a lost Pod from one that was never created.
+	if revision.Normalize(&instance.Spec).RestartPolicy == workloads.RestartPolicyRecreateInstance && podsCounted(stored) != podsCounted(next) {
+		return true
+	}
 	for _, conditionType := range []string{workloads.ConditionInstanceReady, workloads.ConditionAllPodsReady,
 		workloads.ConditionStuck, workloads.ConditionFailedScale, workloads.ConditionFailedUpdate} {
 		if meta.IsStatusConditionTrue(stored.Conditions, conditionType) != meta.IsStatusConditionTrue(next.Conditions, conditionType) {
@@ -106,6 +111,13 @@ func Urgent(instance *workloads.Instance, next *workloads.InstanceStatus) bool {
 		return cmp.Or(meta.FindStatusCondition(s.Conditions, workloads.ConditionAllPodsReady), &metav1.Condition{Reason: reasonStarting}).Reason
 	}
 	return reason(next) != reasonStarting && reason(next) != reason(stored)
+}
+
+func podsCounted(status *workloads.InstanceStatus) (n int32) {
+	for _, c := range status.ComponentStatuses {
+		n += c.Replicas
+	}
+	return n
 }
 
 // updating is nil once the Pods have run from this generation.
