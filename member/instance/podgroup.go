@@ -21,6 +21,9 @@ import (
 	"github.com/fedset/fedset/member/instance/gang"
 )
 
+// ReasonPodGroupCRDMissing says that the cluster lacks the CRD that podGroupPolicy needs.
+const ReasonPodGroupCRDMissing = "PodGroupCRDMissing"
+
 // groupRecheck is how often to look at a PodGroup whose Pods wait for nodes.
 const groupRecheck = 30 * time.Second
 
@@ -85,20 +88,25 @@ func (p *pass) keepPodGroup(ctx context.Context, plan *gang.Plan) error {
 	return nil
 }
 
+func podGroupOf(instance *workloads.Instance, scheduler gang.Scheduler) *podGroup {
+	wanted := &podGroup{
+		TypeMeta: metav1.TypeMeta{APIVersion: podGroupResources[scheduler].GroupVersion().String(), Kind: "PodGroup"},
+		ObjectMeta: metav1.ObjectMeta{Name: instance.Name, Labels: managedByLabels(),
+			OwnerReferences: []metav1.OwnerReference{gang.OwnerReference(instance)}},
+		Spec: podGroupSpecOf(&instance.Spec),
+	}
+	if scheduler == gang.Volcano {
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, queueAnnotation, wanted.Spec.Queue)
+	}
+	return wanted
+}
+
 func (p *pass) ensurePodGroup(ctx context.Context) error {
 	scheduler := gang.SchedulerFor(&p.instance.Spec)
 	if scheduler == "" {
 		return nil
 	}
-	wanted := &podGroup{
-		TypeMeta: metav1.TypeMeta{APIVersion: podGroupResources[scheduler].GroupVersion().String(), Kind: "PodGroup"},
-		ObjectMeta: metav1.ObjectMeta{Name: p.instance.Name, Labels: managedByLabels(),
-			OwnerReferences: []metav1.OwnerReference{gang.OwnerReference(p.instance)}},
-		Spec: podGroupSpecOf(&p.instance.Spec),
-	}
-	if scheduler == gang.Volcano {
-		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, queueAnnotation, wanted.Spec.Queue)
-	}
+	wanted := podGroupOf(p.instance, scheduler)
 	existing, err := p.getPodGroup(ctx, scheduler)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -127,11 +135,15 @@ func (p *pass) createPodGroup(ctx context.Context, scheduler gang.Scheduler, gro
 	}
 	_, err = p.podGroups(scheduler).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
 	if apierrors.IsNotFound(err) {
-		return &refusal{Trouble: gang.Trouble{Reason: "PodGroupCRDMissing", Stuck: true, Message: fmt.Sprintf(
-			"podGroupPolicy needs the CRD %s, which this cluster lacks; install %s, or remove podGroupPolicy",
-			podGroupResources[scheduler].GroupResource(), scheduler)}}
+		return missingCRD(scheduler)
 	}
 	return err
+}
+
+func missingCRD(scheduler gang.Scheduler) *refusal {
+	return &refusal{Trouble: gang.Trouble{Reason: ReasonPodGroupCRDMissing, Stuck: true, Message: fmt.Sprintf(
+		"podGroupPolicy needs the CRD %s, which this cluster lacks; install %s, or remove podGroupPolicy",
+		podGroupResources[scheduler].GroupResource(), scheduler)}}
 }
 
 // deleteStalePodGroup removes the PodGroup that these Pods leave behind, if the spec no longer wants it.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -121,12 +122,10 @@ func (p *pass) try(ctx context.Context, trial gang.Trial) error {
 		if err := p.ensurePodGroup(ctx); err != nil {
 			return err
 		}
-		// The Pod to be replaced still holds the name and its share of any quota. Both are checked last.
-		err := p.client.Create(ctx, trial.Create, client.DryRunAll)
-		if err == nil || apierrors.IsAlreadyExists(err) || overQuota(err) {
-			return nil
+		if err := p.client.Create(ctx, trial.Create, client.DryRunAll); conclusive(err) {
+			return fmt.Errorf("the new Pod %s would be refused: %w", trial.Create.Name, err)
 		}
-		return fmt.Errorf("the new Pod %s would be refused: %w", trial.Create.Name, err)
+		return p.ensureServices(ctx, []*corev1.Pod{trial.Create})
 	}
 	err := p.client.Patch(ctx, trial.Edit.To, client.StrategicMergeFrom(trial.Edit.From), client.DryRunAll)
 	if err == nil && trial.Resize != nil {
@@ -135,7 +134,7 @@ func (p *pass) try(ctx context.Context, trial gang.Trial) error {
 			err = resizeErr
 		}
 	}
-	if client.IgnoreNotFound(err) != nil {
+	if client.IgnoreNotFound(err) != nil && !noDryRun(err) {
 		return fmt.Errorf("the update of Pod %s would be refused: %w", trial.Edit.From.Name, err)
 	}
 	return nil

@@ -189,7 +189,7 @@ func (p *pass) grantStatus(t trouble) *workloads.GrantStatus {
 		status.Sequence = followed(&p.set.Status)
 	}
 	refusal := p.createRefusal
-	if refusal == nil && !p.faults.trial.invalid {
+	if refusal == nil && p.faults.trial.lasting != reasonInvalidTemplate {
 		refusal = p.faults.trial.refusal
 	}
 	if refusal != nil && stuckAfter > 0 {

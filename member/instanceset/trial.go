@@ -5,19 +5,15 @@ import (
 	"errors"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/member/instance"
 )
 
-// trial is the result of creating a revision's Pods in a dry run.
+// trial is the result of creating a revision's Pods, and what they need, in a dry run.
 type trial struct {
 	// refusal is nil if they were accepted.
 	*refusal
-	// invalid says that the template itself is at fault.
-	invalid bool
+	// lasting is the set's reason for stalling, if no retry cures the refusal.
+	lasting string
 }
 
 // tryRevisions returns the revisions whose Pods the API server refuses, so that
@@ -58,29 +54,14 @@ func (p *pass) tryRevisions(ctx context.Context) map[string]bool {
 
 func (p *pass) try(ctx context.Context, revision string, earlier *refusal) trial {
 	in := p.newInstance(revision)
-	in.Spec.PodGroupPolicy = nil // A gang scheduler's webhook may insist on the PodGroup, which does not exist.
-	for _, pod := range instance.RenderPods(in) {
-		if pod.Labels[workloads.ComponentIDLabel] != "0" {
-			continue
-		}
-		pod.OwnerReferences = nil // The Instance does not exist.
-		err := p.client.Create(ctx, pod, client.DryRunAll)
-		if err != nil && !inconclusive(err) {
-			cause := errors.New("the new template's Pods are refused: " + anonymous(err.Error(), in.Name))
-			// A policy's denial has the same code, but another cluster might accept the Pod.
-			invalid := apierrors.IsInvalid(err) && !strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
-			return trial{refusal: refuse(earlier, cause, p.now), invalid: invalid}
-		}
+	err := instance.DryRun(ctx, p.client, p.live, in)
+	if err == nil {
+		return trial{}
 	}
-	return trial{}
-}
-
-// inconclusive reports whether a dry run's error says nothing of the real
-// thing: a takedown frees quota, and some webhooks turn away every dry run.
-func inconclusive(err error) bool {
-	return apierrors.IsAlreadyExists(err) ||
-		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") ||
-		apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "does not support dry run")
+	return trial{
+		refusal: refuse(earlier, errors.New(anonymous(err.Error(), in.Name)), p.now),
+		lasting: lastingReasons[instance.Reason(err)],
+	}
 }
 
 // anonymous takes the random part of an Instance's name out of a message, to keep the message stable.

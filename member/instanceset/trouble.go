@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/member/instance"
 )
 
 // Reasons for which a set needs a person.
@@ -22,8 +23,8 @@ const (
 
 // lastingReasons maps the refusals of an Instance that no retry cures to the set's reason for stalling.
 var lastingReasons = map[string]string{
-	"Invalid":            reasonInvalidTemplate,
-	"PodGroupCRDMissing": "PodGroupCRDMissing",
+	"Invalid":                         reasonInvalidTemplate,
+	instance.ReasonPodGroupCRDMissing: instance.ReasonPodGroupCRDMissing,
 }
 
 // ordinaryReasons are those for which a healthy Instance has unready Pods.
@@ -73,8 +74,8 @@ func (p *pass) diagnose() trouble {
 	}
 	if f.trial.refusal != nil {
 		t.update = problemOf("PodsRefused", f.trial.err)
-		if f.trial.invalid {
-			t.stalled = cmp.Or(t.stalled, problemOf(reasonInvalidTemplate, f.trial.err))
+		if f.trial.lasting != "" {
+			t.stalled = cmp.Or(t.stalled, problemOf(f.trial.lasting, f.trial.err))
 		}
 	}
 

@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
@@ -35,6 +37,20 @@ func TestInstancesShareAHeadlessService(t *testing.T) {
 		require.NoError(c, cluster.Client.List(f.ctx, &selected, client.InNamespace(f.namespace), client.MatchingLabels(service.Spec.Selector)))
 		assert.Len(c, selected.Items, 6)
 	})
+}
+
+func TestRunningPodsWaitForAServiceThatIsRefused(t *testing.T) {
+	f := parallel(t)
+	quota := &corev1.ResourceQuota{ObjectMeta: f.named("none"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServices: resource.MustParse("0")}}}
+	require.NoError(t, cluster.Client.Create(f.ctx, quota))
+	before := f.start()
+	f.update(serviceName("peers"))
+	assert.Contains(t, f.waitFor(workloads.ConditionFailedUpdate, metav1.ConditionTrue, "").Message, "Service peers")
+	assert.Equal(t, before, f.uids(t))
+	f.assertNoPodLeftService()
+
+	require.NoError(t, cluster.Client.Delete(f.ctx, quota))
+	f.waitReplaced(before, leader, worker0, worker1)
 }
 
 func TestAServiceThatExistsIsNotChanged(t *testing.T) {

@@ -4,8 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 )
@@ -53,6 +56,56 @@ func TestNewSetWithARefusedTemplateStalls(t *testing.T) {
 	f := newFixture(t)
 	f.create(f.newSet(1, func(s *spec) { container(s).Name = "Not_A_Label" }))
 	assert.Contains(t, f.waitCondition(workloads.ConditionStalled, "InvalidTemplate"), "containers[0].name")
+}
+
+func TestAddingAPodGroupWithoutItsCRDStallsAndLosesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.start(2)
+	before := f.podUIDs()
+	f.edit(func(s *spec) {
+		s.InstanceTemplate.PodGroupPolicy = &workloads.PodGroupPolicy{VolcanoScheduling: &workloads.VolcanoScheduling{}}
+	})
+	assert.Contains(t, f.waitCondition(workloads.ConditionStalled, "PodGroupCRDMissing"), "podgroups.scheduling.volcano.sh")
+	assert.Equal(t, before, f.podUIDs())
+	f.waitServing(2)
+}
+
+func TestAPodGroupRollsOutOnceItsCRDExists(t *testing.T) {
+	f := newFixture(t)
+	f.start(1)
+	before := f.podUIDs()
+	f.edit(func(s *spec) {
+		s.InstanceTemplate.PodGroupPolicy = &workloads.PodGroupPolicy{KubeScheduling: &workloads.KubeScheduling{}}
+	})
+	f.waitCondition(workloads.ConditionStalled, "PodGroupCRDMissing")
+	assert.Equal(t, before, f.podUIDs())
+
+	const crd = "../instance/testdata/coscheduling.yaml"
+	t.Cleanup(func() {
+		_, err := cluster.Kubectl("delete", "--ignore-not-found", "-f", crd)
+		assert.NoError(t, err)
+	})
+	require.NoError(t, cluster.InstallCRDs(t.Context(), crd))
+	f.settle(images{"app:1": 1})
+	assert.Contains(t, f.pods(t)[0].Labels, "scheduling.x-k8s.io/pod-group")
+}
+
+func TestARefusedServiceLosesNothing(t *testing.T) {
+	f := newFixture(t)
+	quota := &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: f.key.Namespace, Name: "none"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServices: resource.MustParse("0")}},
+	}
+	f.create(quota)
+	f.start(1)
+	before := f.podUIDs()
+	f.edit(func(s *spec) { s.InstanceTemplate.Components[0].ServiceName = "peers" })
+	assert.Contains(t, f.waitCondition(workloads.ConditionFailedUpdate, "PodsRefused"), "Service peers")
+	assert.Equal(t, before, f.podUIDs())
+
+	require.NoError(t, cluster.Client.Delete(t.Context(), quota))
+	f.settle(images{"app:1": 1})
+	assert.Equal(t, "peers", f.pods(t)[0].Spec.Subdomain)
 }
 
 func TestMissingPodGroupCRDStalls(t *testing.T) {
