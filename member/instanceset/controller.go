@@ -146,7 +146,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil && !apierrors.IsNotFound(err) {
 		return reconcile.Result{}, err
 	}
-	if err := r.releaseTerminating(ctx, req.NamespacedName); err != nil {
+	if err := r.releaseTerminating(ctx, req.NamespacedName, set); err != nil {
 		// A finalizer that we cannot remove must not stop the rest of the set.
 		log.FromContext(ctx).Error(err, "Releasing deleted Instances")
 		return r.run(ctx, req.NamespacedName, set, time.Now().Add(retryRefused))

@@ -69,12 +69,20 @@ func noteUpdateFinalizers(in *workloads.Instance, hooks workloads.Lifecycle) {
 	}
 }
 
+// owesHold reports whether markPodNotReady has yet to reach a deleted Instance.
+// Pods that are being orphaned stay in service, as nothing would put them back.
+func owesHold(set *workloads.InstanceSet, in *workloads.Instance) bool {
+	hook := hooksOf(set).PreDelete
+	return hook != nil && hook.MarkPodNotReady && metav1.IsControlledBy(in, set) &&
+		in.Annotations[workloads.HoldUnreadyAnnotation] != "true" && !slices.Contains(in.Finalizers, metav1.FinalizerOrphanDependents)
+}
+
 // releaseTerminating lets deleted Instances go, whoever deleted them and even
 // if their set is gone. It removes the finalizers that only guard updates, and
-// shows PreparingDelete to the controllers that own the rest.
-func (r *reconciler) releaseTerminating(ctx context.Context, set types.NamespacedName) error {
+// shows PreparingDelete to the controllers that own the rest. A set that is gone is empty.
+func (r *reconciler) releaseTerminating(ctx context.Context, key types.NamespacedName, set *workloads.InstanceSet) error {
 	var list workloads.InstanceList
-	if err := r.client.List(ctx, &list, listOf(set)...); err != nil {
+	if err := r.client.List(ctx, &list, listOf(key)...); err != nil {
 		return fmt.Errorf("listing Instances: %w", err)
 	}
 	for i := range list.Items {
@@ -92,6 +100,10 @@ func (r *reconciler) releaseTerminating(ctx context.Context, set types.Namespace
 		})
 		if waits && in.Labels[workloads.LifecycleStateLabel] != string(workloads.LifecyclePreparingDelete) {
 			stampState(in, workloads.LifecyclePreparingDelete, time.Now())
+			changed = true
+		}
+		if waits && owesHold(set, in) {
+			metav1.SetMetaDataAnnotation(&in.ObjectMeta, workloads.HoldUnreadyAnnotation, "true")
 			changed = true
 		}
 		if !changed {

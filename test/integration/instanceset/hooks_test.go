@@ -105,6 +105,19 @@ func TestPreDeleteHoldsAScaleIn(t *testing.T) {
 	f.settle(images{"app:1": 1})
 }
 
+func TestPreDeleteHoldsUnreadyAnInstanceThatAUserDeleted(t *testing.T) {
+	f := newFixture(t)
+	f.start(1, deleteHook)
+	pod := f.pods(t)[0]
+	require.NoError(t, cluster.Client.Delete(t.Context(), &f.instances(t)[0]))
+	f.waitState(workloads.LifecyclePreparingDelete)
+	f.eventually(func(c *assert.CollectT) {
+		require.NoError(c, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod))
+		assert.False(c, serving(&pod))
+		assert.Nil(c, pod.DeletionTimestamp)
+	})
+}
+
 func TestDeletedSetWaitsOnlyForPreDeleteFinalizers(t *testing.T) {
 	for _, propagation := range []metav1.DeletionPropagation{metav1.DeletePropagationForeground, metav1.DeletePropagationBackground} {
 		t.Run(string(propagation), func(t *testing.T) {
