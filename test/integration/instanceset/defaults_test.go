@@ -19,13 +19,12 @@ func TestDefaultsApplyAndEveryPodExists(t *testing.T) {
 		s.Replicas = nil
 		s.InstanceTemplate.Components = append(s.InstanceTemplate.Components, component("worker", "app:1"))
 	})
-	set.Labels, set.Finalizers = map[string]string{"team": "a"}, []string{"example.com/keep"}
+	set.Labels = map[string]string{"team": "a"}
 	f.create(set)
 	f.settle(images{"app:1": 2})
 
 	in, hash := f.instances(t)[0], revision.Hash(&set.Spec.InstanceTemplate)
 	assert.Regexp(t, `^chat-[a-z0-9]{5}$`, in.Name)
-	assert.Empty(t, in.Finalizers)
 	assert.Contains(t, in.Annotations, workloads.LifecycleTimestampAnnotation)
 	assert.Equal(t, map[string]string{
 		"team": "a", workloads.SetLabel: "chat", workloads.OwnerUIDLabel: string(set.UID), workloads.InstanceIDLabel: in.Name[5:],
@@ -38,6 +37,16 @@ func TestDefaultsApplyAndEveryPodExists(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "pod/"+in.Name+"-server-0", strings.TrimSpace(selected))
 	assert.Equal(t, 1, f.agentWrites(t, "", "instances"))
+}
+
+func TestInstancesDoNotInheritTheSetsFinalizer(t *testing.T) {
+	f := newFixture(t)
+	set := f.newSet(1)
+	set.Finalizers = []string{"example.com/keep"}
+	f.create(set)
+	f.settle(images{"app:1": 1})
+	assert.Empty(t, f.instances(t)[0].Finalizers)
+	assert.Empty(t, f.pods(t)[0].Finalizers)
 }
 
 func TestLongDottedNameGivesValidHostnames(t *testing.T) {

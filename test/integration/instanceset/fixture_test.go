@@ -39,6 +39,12 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
+	return alone(t)
+}
+
+// alone is for tests that disturb the agent or the whole cluster.
+func alone(t *testing.T) *fixture {
+	t.Helper()
 	f := &fixture{t: t, key: types.NamespacedName{Namespace: "test-" + rand.String(8), Name: "chat"}}
 	require.NoError(t, cluster.CreateNamespace(t.Context(), f.key.Namespace))
 	return f

@@ -8,9 +8,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/go-logr/logr/funcr"
+	"k8s.io/client-go/rest"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -22,7 +25,11 @@ import (
 
 const agentAccount = "fedset-agent"
 
-var cluster *sandbox.Cluster
+var (
+	cluster     *sandbox.Cluster
+	agentConfig *rest.Config
+	stopAgent   func() error
+)
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -45,19 +52,20 @@ func run(m *testing.M) (err error) {
 	if err != nil {
 		return err
 	}
-	stopped, err := startAgent(ctx)
-	if err != nil {
+	if agentConfig, err = installAgent(ctx); err != nil {
+		return err
+	}
+	if err := startAgent(); err != nil {
 		return err
 	}
 	if m.Run() != 0 {
 		s.Keep()
 		err = fmt.Errorf("logs are in %s", s.Dir)
 	}
-	cancel()
-	return errors.Join(err, <-stopped)
+	return errors.Join(err, stopAgent())
 }
 
-func startAgent(ctx context.Context) (<-chan error, error) {
+func installAgent(ctx context.Context) (*rest.Config, error) {
 	root, err := sandbox.RepoRoot()
 	if err != nil {
 		return nil, err
@@ -74,11 +82,23 @@ func startAgent(ctx context.Context) (<-chan error, error) {
 	config.QPS = -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingInstances{next} })
 	log.SetLogger(funcr.New(func(prefix, args string) { fmt.Fprintln(os.Stderr, prefix, args) }, funcr.Options{}))
-	agent, err := member.NewAgent(config, manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, member.Options{Workers: 4})
+	return config, nil
+}
+
+// startAgent starts an agent that remembers nothing, and sets stopAgent.
+func startAgent() error {
+	agent, err := member.NewAgent(agentConfig, manager.Options{
+		Metrics: metrics.Options{BindAddress: "0"}, Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
+	}, member.Options{Workers: 4})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- agent.Start(ctx) }()
-	return stopped, nil
+	stopAgent = sync.OnceValue(func() error {
+		cancel()
+		return <-stopped
+	})
+	return nil
 }
