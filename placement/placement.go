@@ -2,7 +2,7 @@
 //
 // It is pure: it has no client, clock or logger, and the same request always gives
 // the same result, whatever the order of its clusters. [Split] divides replicas by
-// a policy. Package fleet turns a split into safe steps.
+// a policy, and [Nodes.Room] counts how many fit in a cluster. Package fleet turns a split into safe steps.
 package placement
 
 import (
@@ -20,10 +20,10 @@ const Unlimited int32 = math.MaxInt32
 type Room struct {
 	// Replicas is a count, or Unlimited.
 	Replicas int32
-	// Needs says what limits the count, as in "each replica needs 2 nodes with 8 nvidia.com/gpu free".
-	Needs string
-	// Unknown names what the count leaves out, if anything.
-	Unknown string
+
+	needs shortage
+	// unknown names what the count leaves out, if anything.
+	unknown string
 }
 
 // Request is one set's need for clusters.

@@ -18,7 +18,7 @@ func (s Share) Reason() string {
 	if s.Stranded > 0 {
 		reason += fmt.Sprintf("; keeps %d that no other cluster can take", s.Stranded)
 	}
-	if unknown := s.site.room.Unknown; unknown != "" {
+	if unknown := s.site.room.unknown; unknown != "" {
 		reason += "; " + unknown
 	}
 	return reason
@@ -38,10 +38,10 @@ func (s *site) reason() string {
 		return fmt.Sprintf("not among the %d clusters that maxClusters allows", *s.policy.MaxClusters)
 	case s.count >= s.maxReplicas():
 		return fmt.Sprintf("maxReplicas is %d", s.maxReplicas())
-	case s.count >= s.holds() && s.room.Needs == "":
+	case s.count >= s.holds() && s.room.needs.nodes == nil:
 		return fmt.Sprintf("room for %d", s.holds())
 	case s.count >= s.holds():
-		return fmt.Sprintf("room for %d: %s", s.holds(), s.room.Needs)
+		return fmt.Sprintf("room for %d: %s", s.holds(), s.room.needs)
 	case s.weight == 0:
 		return fmt.Sprintf("weight 0, so only its minReplicas of %d", s.rule.MinReplicas)
 	}

@@ -120,6 +120,34 @@ spec:
                 description: agentVersion is the version of the member's agent.
                 maxLength: 128
                 type: string
+              capacity:
+                description: capacity sums up the member's last report. Placement
+                  goes by node shapes, not by these totals.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: allocatable is what those nodes offer.
+                    type: object
+                  free:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: free is what no Pod has requested of that.
+                    type: object
+                  nodes:
+                    description: nodes is the number of nodes that are Ready and not
+                      cordoned.
+                    format: int32
+                    type: integer
+                type: object
               conditions:
                 description: conditions holds Ready.
                 items:

@@ -51,6 +51,128 @@ spec:
                 description: agentVersion is the version of the agent.
                 maxLength: 128
                 type: string
+              capacity:
+                description: capacity is the room that is free on the member's nodes.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: allocatable is what those nodes offer.
+                    type: object
+                  counted:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: |-
+                      counted says, by Assignment name, how many Instances had all their Pods on nodes
+                      when the room was measured. The hub subtracts the rest of what it has assigned.
+                    type: object
+                  free:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: free is what no Pod has requested of that.
+                    type: object
+                  groups:
+                    description: groups are the nodes with room, by the labels and
+                      taints that they share.
+                    items:
+                      description: NodeGroup is nodes that a Pod's selectors and tolerations
+                        cannot tell apart.
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: labels are the nodes' labels, less omittedLabels.
+                          type: object
+                        shapes:
+                          description: shapes say how much is free on how many nodes.
+                          items:
+                            description: NodeShape is a number of nodes with at least
+                              the same room free.
+                            properties:
+                              count:
+                                description: count is the number of nodes.
+                                format: int32
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                              free:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                                description: free is the least that each has free,
+                                  Pod slots included. What is not listed is 0.
+                                type: object
+                            required:
+                            - count
+                            type: object
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        taints:
+                          description: taints are the nodes' NoSchedule and NoExecute
+                            taints.
+                          items:
+                            description: |-
+                              The node this Taint is attached to has the "effect" on
+                              any pod that does not tolerate the Taint.
+                            properties:
+                              effect:
+                                description: |-
+                                  Required. The effect of the taint on pods
+                                  that do not tolerate the taint.
+                                  Valid effects are NoSchedule, PreferNoSchedule and NoExecute.
+                                type: string
+                              key:
+                                description: Required. The taint key to be applied
+                                  to a node.
+                                type: string
+                              timeAdded:
+                                description: TimeAdded represents the time at which
+                                  the taint was added.
+                                format: date-time
+                                type: string
+                              value:
+                                description: The taint value corresponding to the
+                                  taint key.
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - shapes
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  nodes:
+                    description: nodes is the number of nodes that are Ready and not
+                      cordoned.
+                    format: int32
+                    type: integer
+                  omittedLabels:
+                    description: omittedLabels are node labels that were left out
+                      to keep the report small.
+                    items:
+                      type: string
+                    maxItems: 4096
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               identity:
                 description: identity is the UID of the member's kube-system namespace.
                 maxLength: 64

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	"github.com/fedset/fedset/placement"
 	"github.com/fedset/fedset/placement/fleet"
 )
 
@@ -40,6 +41,8 @@ type Report struct {
 	*federation.MemberReportStatus
 	// Holdings indexes Unassigned.
 	Holdings map[types.NamespacedName]*federation.Holding
+	// Nodes is made from Capacity.
+	Nodes *placement.Nodes
 }
 
 // Change says what is new about a member. A heartbeat alone is no change.

@@ -61,6 +61,9 @@ func statusOf(cluster *federation.MemberCluster, member Member, now time.Time) *
 		status.Identity = cmp.Or(status.Identity, report.Identity)
 		status.KubernetesVersion = condition.Clip(report.KubernetesVersion, 128)
 		status.AgentVersion = condition.Clip(report.AgentVersion, 128)
+		if report.Capacity != nil {
+			status.Capacity = &report.Capacity.CapacitySummary
+		}
 	}
 	reason, message := describe(member.Health)
 	condition.Writer{Conditions: &status.Conditions, Generation: cluster.Generation, Now: now}.
@@ -100,7 +103,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, cluster *federation.Me
 		return reconcile.Result{}, nil
 	}
 	before := recordedHealth(cluster)
-	cluster.Status = *status
+	cluster.Status = *status.DeepCopy()
 	if err := r.client.Status().Update(ctx, cluster); err != nil {
 		if apierrors.IsConflict(err) {
 			// The newer object is on its way, and brings another pass.

@@ -14,6 +14,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	"github.com/fedset/fedset/internal/names"
+	"github.com/fedset/fedset/placement"
 )
 
 // watch fills the roster. Leases come last, so that a heartbeat finds its member's record.
@@ -86,6 +87,7 @@ func (r *Roster) onReport(old, report *federation.MemberReport) []Change {
 	}
 	name, before := report.Name, r.reports[report.Name]
 	after := &Report{MemberReportStatus: &report.Status, Holdings: map[types.NamespacedName]*federation.Holding{}}
+	after.Nodes = placement.NewNodes(report.Status.Capacity)
 	for i := range report.Status.Unassigned {
 		u := &report.Status.Unassigned[i]
 		after.Holdings[types.NamespacedName{Namespace: u.Namespace, Name: u.Name}] = &u.Holding

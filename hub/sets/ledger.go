@@ -21,6 +21,8 @@ type ledger struct {
 	mu        sync.Mutex
 	bySet     map[types.NamespacedName]map[string]*entry
 	byCluster map[string]map[types.NamespacedName]*entry
+	// promises remembers, by member, what room.go worked out from the entries.
+	promises map[string]promises
 }
 
 type entry struct {
@@ -29,6 +31,7 @@ type entry struct {
 	writtenAt        time.Time
 	// ordered is an order that is being written, or whose write failed and may have landed.
 	ordered *federation.AssignmentSpec
+	pending pending
 }
 
 func (e *entry) latest() *federation.Assignment {
@@ -39,7 +42,10 @@ func (e *entry) latest() *federation.Assignment {
 }
 
 func newLedger() *ledger {
-	return &ledger{bySet: map[types.NamespacedName]map[string]*entry{}, byCluster: map[string]map[types.NamespacedName]*entry{}}
+	return &ledger{
+		bySet: map[types.NamespacedName]map[string]*entry{}, byCluster: map[string]map[types.NamespacedName]*entry{},
+		promises: map[string]promises{},
+	}
 }
 
 // locate reads an Assignment's set and member from its name and namespace.
@@ -68,7 +74,10 @@ func (l *ledger) edit(set types.NamespacedName, cluster string, change func(*ent
 		insert(l.bySet, set, cluster, e)
 		insert(l.byCluster, cluster, set, e)
 	}
-	change(e)
+	before := e.orderID()
+	if change(e); e.orderID() != before {
+		delete(l.promises, cluster)
+	}
 	if e.latest() == nil && e.ordered == nil {
 		remove(l.bySet, set, cluster)
 		remove(l.byCluster, cluster, set)

@@ -143,7 +143,7 @@ func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federat
 	}
 	in.Members = make([]fleet.Member, len(members))
 	for i, m := range members {
-		in.Members[i] = fleet.Member{Cluster: m.Cluster, Health: m.Health, Assignment: assignments[m.Cluster.Name]}
+		in.Members[i] = fleet.Member{Cluster: m.Cluster, Health: m.Health, Assignment: assignments[m.Cluster.Name], Room: r.roomIn(m)}
 		if m.Report != nil {
 			in.Members[i].Unassigned = m.Report.Holdings[key]
 		}

@@ -95,29 +95,29 @@ func (r *reconciler) onAssignment() handler.TypedEventHandler[*federation.Assign
 		},
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*federation.Assignment], q queue) {
 			on(q, e.ObjectNew, false)
+			if claimed(&e.ObjectNew.Spec) < claimed(&e.ObjectOld.Spec) {
+				// Replicas that never started free their room with no report to say so.
+				addAll(q, r.notes.wantingRoom())
+			}
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*federation.Assignment], q queue) {
 			on(q, e.Object, true)
+			addAll(q, r.notes.wantingRoom())
 		},
 	}
 }
 
 // onMember wakes the sets that a change in the roster can affect.
 func (r *reconciler) onMember(ctx context.Context, q queue) error {
-	add := func(sets []types.NamespacedName) {
-		for _, set := range sets {
-			q.Add(reconcile.Request{NamespacedName: set})
-		}
-	}
 	// A signal, not a call: when many members change at once, the sets are listed once.
 	everything := make(chan struct{}, 1)
 	r.roster.Listen(func(change roster.Change) {
-		add(change.Sets)
-		add(r.notes.wantingRoom())
+		addAll(q, change.Sets)
+		addAll(q, r.notes.wantingRoom())
 		if change.Kind == roster.Reported {
 			return
 		}
-		add(r.ledger.setsIn(change.Cluster))
+		addAll(q, r.ledger.setsIn(change.Cluster))
 		// Even a silence can reach sets that run elsewhere, by starting or ending a mass silence.
 		select {
 		case everything <- struct{}{}:
@@ -135,6 +135,12 @@ func (r *reconciler) onMember(ctx context.Context, q queue) error {
 		}
 	}()
 	return nil
+}
+
+func addAll(q queue, sets []types.NamespacedName) {
+	for _, set := range sets {
+		q.Add(reconcile.Request{NamespacedName: set})
+	}
 }
 
 // addLast queues requests behind those that are known to have work.

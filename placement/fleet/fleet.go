@@ -7,7 +7,11 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/json"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
@@ -37,7 +41,7 @@ type Member struct {
 	// Unassigned is what the member's report lists under the set's name, or nil.
 	Unassigned *federation.Holding
 	// Room counts the replicas that fit beyond all that is assigned. Nil means unlimited.
-	Room func(*workloads.InstanceSpec) placement.Room
+	Room func(*placement.Gang) placement.Room
 }
 
 // Health is what the hub has heard from a member.
@@ -68,6 +72,35 @@ type Decision struct {
 	WantsRoom bool
 	// FailedOver names the members whose replicas this decision starts to replace.
 	FailedOver []string
+
+	// members is sorted by name, and nil if the decision stopped before it had a split.
+	members []*member
+}
+
+// Share returns a cluster's part of the split, with its reason. It returns false
+// if the set could not be placed at all, for the cause that its conditions give.
+func (d *Decision) Share(cluster string) (placement.Share, bool) {
+	i, found := slices.BinarySearchFunc(d.members, cluster, func(m *member, name string) int { return cmp.Compare(m.name, name) })
+	if !found {
+		return placement.Share{}, false
+	}
+	return d.members[i].share, true
+}
+
+// Pending returns the room that an order claims beyond what the member's report already counts as used.
+func Pending(order *federation.AssignmentSpec, counted int32) placement.Promise {
+	promise := placement.Promise{Replicas: -max(counted, 0)}
+	var newest *runtime.RawExtension
+	for _, r := range order.Grant.Revisions {
+		promise.Replicas += r.Replicas
+		newest = cmp.Or(r.Template, newest)
+	}
+	var template workloads.InstanceSpec
+	if promise.Replicas <= 0 || order.Remove != "" || newest == nil || json.Unmarshal(newest.Raw, &template) != nil {
+		return placement.Promise{}
+	}
+	promise.Gang = placement.NewGang(&template)
+	return promise
 }
 
 // Order is a change to one Assignment.

@@ -82,6 +82,7 @@ func (p *pass) place() *condition.Summary {
 	}
 	p.memory.Inputs, p.memory.Rebalanced = inputs, cmp.Or(asked, p.memory.Rebalanced)
 	p.out.WantsRoom = p.out.WantsRoom || p.split.Unplaced > 0
+	p.out.members = p.all
 	p.involve()
 	return nil
 }
@@ -95,7 +96,7 @@ func (p *pass) clusters() []placement.Cluster {
 		c.Named = min(m.sum(func(r workloads.RevisionStatus) int32 { return r.Named }), m.desired)
 		c.Unavailable = max(m.desired-m.serving(), 0)
 		if m.Room != nil && m.update != nil {
-			c.Room = func() placement.Room { return m.Room(m.update.spec) }
+			c.Room = func() placement.Room { return m.Room(m.update.needs()) }
 		}
 		c.Standing, c.Why = m.standing()
 		if avoided := p.avoided(m); avoided != nil && c.Standing == placement.Open {

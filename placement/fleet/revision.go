@@ -18,6 +18,7 @@ import (
 	"github.com/fedset/fedset/internal/condition"
 	"github.com/fedset/fedset/internal/revision"
 	"github.com/fedset/fedset/internal/setspec"
+	"github.com/fedset/fedset/placement"
 	"github.com/fedset/fedset/placement/internal/match"
 )
 
@@ -43,6 +44,14 @@ type rendered struct {
 	name string
 	// spec is nil for a template that only the member has.
 	spec *workloads.InstanceSpec
+	gang *placement.Gang
+}
+
+func (r *rendered) needs() *placement.Gang {
+	if r.gang == nil {
+		r.gang = placement.NewGang(r.spec)
+	}
+	return r.gang
 }
 
 func (r *rendered) raw() *runtime.RawExtension {

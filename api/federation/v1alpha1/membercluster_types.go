@@ -92,6 +92,9 @@ type MemberClusterStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	AgentVersion string `json:"agentVersion,omitempty"`
+	// capacity sums up the member's last report. Placement goes by node shapes, not by these totals.
+	// +optional
+	Capacity *CapacitySummary `json:"capacity,omitempty"`
 	// conditions holds Ready.
 	// +optional
 	// +listType=map

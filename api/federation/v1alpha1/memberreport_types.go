@@ -37,6 +37,9 @@ type MemberReportStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	AgentVersion string `json:"agentVersion,omitempty"`
+	// capacity is the room that is free on the member's nodes.
+	// +optional
+	Capacity *Capacity `json:"capacity,omitempty"`
 	// unassigned lists the sets that the hub may take over: copies that run with no
 	// Assignment, and sets annotated fedset.io/adopt.
 	// +optional
