@@ -31,6 +31,10 @@ type write struct {
 // Instance that was deleted at once may never show there.
 const cacheLag = 10 * time.Second
 
+// goneFor is how long we remember an Instance that went before the cache showed it.
+// The cache may yet replay its life, and it must not count as available then.
+const goneFor = 10 * time.Minute
+
 // newer reports whether a is a later version of an object than b.
 func newer(a, b metav1.Object) bool {
 	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
@@ -52,24 +56,20 @@ func (p *pass) listInstances(ctx context.Context) (map[string]*workloads.Instanc
 	for name, w := range p.overlay {
 		cached := instances[name]
 		w.cached = w.cached || cached != nil
-		if w.unsure || !w.cached && p.now.Sub(w.at) >= cacheLag {
+		if w.unsure || !w.cached && w.instance != nil && p.now.Sub(w.at) >= cacheLag {
 			if err := p.verify(ctx, name, w); err != nil {
 				return nil, err
 			}
-			if w.instance == nil && !w.cached {
-				delete(p.overlay, name)
-				continue
-			}
 		}
 		switch {
-		case cached == nil && w.cached, cached != nil && w.shownBy(cached):
+		case cached == nil && (w.cached || p.now.Sub(w.at) >= goneFor), cached != nil && w.shownBy(cached):
 			delete(p.overlay, name)
 		case w.instance == nil:
 			delete(instances, name)
 		default:
 			instances[name] = w.instance
 		}
-		if !w.cached {
+		if !w.cached && w.instance != nil {
 			p.wakeAt(w.at.Add(cacheLag))
 		}
 	}

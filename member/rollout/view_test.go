@@ -24,10 +24,6 @@ type view struct {
 	// pending holds the states that the cache has yet to pass through.
 	pending []store
 	overlay map[string]*write
-	// forgotten holds the Instances that were found gone before the cache ever showed
-	// them. The overlay drops those, so the cache may yet show one as available.
-	// Only the checks read this.
-	forgotten map[string]bool
 }
 
 type write struct {
@@ -36,11 +32,11 @@ type write struct {
 	at                   time.Time
 }
 
-const cacheLag = 10 * time.Second
+const cacheLag, goneFor = 10 * time.Second, 10 * time.Minute
 
 // relist is the view of a process that has just started.
 func relist(truth store) view {
-	return view{cache: maps.Clone(truth), overlay: map[string]*write{}, forgotten: map[string]bool{}}
+	return view{cache: maps.Clone(truth), overlay: map[string]*write{}}
 }
 
 // follow moves the cache forward until it is at most lag states behind.
@@ -65,17 +61,12 @@ func (v *view) list(truth store, now time.Time) store {
 	for name, w := range v.overlay {
 		cached, inCache := seen[name]
 		w.cached = w.cached || inCache
-		if w.unsure || !w.cached && now.Sub(w.at) >= cacheLag {
+		if w.unsure || !w.cached && !w.gone && now.Sub(w.at) >= cacheLag {
 			live, exists := truth[name]
 			w.result, w.gone, w.unsure, w.at = live, !exists, false, now
-			if w.gone && !w.cached {
-				delete(v.overlay, name)
-				v.forgotten[name] = true
-				continue
-			}
 		}
 		switch {
-		case !inCache && w.cached, inCache && !w.gone && cached.version >= w.result.version:
+		case !inCache && (w.cached || now.Sub(w.at) >= goneFor), inCache && !w.gone && cached.version >= w.result.version:
 			delete(v.overlay, name)
 		case w.gone:
 			delete(seen, name)

@@ -239,10 +239,9 @@ func (w *world) check(a rollout.Action, old object, seen store) error {
 	case w.doomed(old) && (w.grant != nil || w.spec.MaxSurge == 0 || len(seen) > int(w.spec.Replicas)):
 		return nil // A named deletion waits only for a surge that has yet to start.
 	}
-	// The planner cannot allow for a loss that its cache has yet to show. Of its
-	// own writes, only a deletion that the overlay has forgotten is excused.
+	// The planner cannot allow for a loss that its cache has yet to show.
 	for name, o := range seen {
-		if (o.version <= w.lostAt[name] || w.view.forgotten[name]) && w.available(o) && !w.available(w.truth[name]) {
+		if o.version <= w.lostAt[name] && w.available(o) && !w.available(w.truth[name]) {
 			available++
 		}
 	}
