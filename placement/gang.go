@@ -121,7 +121,11 @@ func amountOf(name corev1.ResourceName, q resource.Quantity) int64 {
 	switch {
 	case q.Sign() <= 0:
 		return 0
-	case q.CmpInt64(most) > 0:
+	case q.AsApproximateFloat64() > most:
+		// An exact comparison would write out every digit of a quantity such as 1e999999999.
+		if name == corev1.ResourceCPU {
+			return most * 1000
+		}
 		return most
 	case name == corev1.ResourceCPU:
 		return q.MilliValue()

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -43,13 +44,7 @@ func NewNodes(capacity *federation.Capacity) *Nodes {
 		return &Nodes{}
 	}
 	n := &Nodes{reported: true, omitted: capacity.OmittedLabels}
-	resources := corev1.ResourceList{}
-	for _, group := range capacity.Groups {
-		for _, s := range group.Shapes {
-			maps.Copy(resources, s.Free)
-		}
-	}
-	n.resources = slices.Sorted(maps.Keys(resources))
+	n.resources = resourcesOf(capacity)
 	for i, group := range capacity.Groups {
 		n.groups = append(n.groups, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: group.Labels}, Spec: corev1.NodeSpec{Taints: group.Taints}})
 		for _, s := range group.Shapes {
@@ -57,10 +52,34 @@ func NewNodes(capacity *federation.Capacity) *Nodes {
 			for j, name := range n.resources {
 				free[j] = amountOf(name, s.Free[name])
 			}
-			n.shapes = append(n.shapes, shape{group: i, count: int64(max(s.Count, 0)), free: free})
+			n.shapes = append(n.shapes, shape{group: i, count: int64(min(max(s.Count, 0), maxShapeCount)), free: free})
 		}
 	}
 	return n
+}
+
+// Bounds on what a report can cost, far above any that an agent writes.
+const (
+	maxShapeCount = 1_000_000
+	maxAmounts    = 1 << 20
+	minResources  = 16
+)
+
+// resourcesOf lists a report's resources. If there are too many to keep for every shape, the rarest count as 0.
+func resourcesOf(capacity *federation.Capacity) []corev1.ResourceName {
+	uses, shapes := map[corev1.ResourceName]int{}, 0
+	for _, group := range capacity.Groups {
+		shapes += len(group.Shapes)
+		for _, s := range group.Shapes {
+			for name := range s.Free {
+				uses[name]++
+			}
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(uses), func(a, b corev1.ResourceName) int {
+		return cmp.Or(cmp.Compare(uses[b], uses[a]), cmp.Compare(a, b))
+	})
+	return names[:min(len(names), max(maxAmounts/max(shapes, 1), minResources))]
 }
 
 // Room counts the whole Instances of gang that fit beside what is promised.
@@ -156,6 +175,18 @@ func (d *demand) fitting(s *shape) int64 {
 }
 
 func (n *Nodes) unknown(gang *Gang) string {
+	const devices = "device room is unknown, as DRA claims are not counted"
+	rule := n.uncountedRule(gang)
+	switch {
+	case !gang.claims:
+		return rule
+	case rule == "":
+		return devices
+	}
+	return devices + "; " + rule
+}
+
+func (n *Nodes) uncountedRule(gang *Gang) string {
 	for i := range gang.kinds {
 		kind := &gang.kinds[i]
 		if j := slices.IndexFunc(kind.keys, n.omits); j >= 0 {
@@ -164,9 +195,6 @@ func (n *Nodes) unknown(gang *Gang) string {
 		if kind.byName {
 			return "node names are not in its report, so that rule is not counted"
 		}
-	}
-	if gang.claims {
-		return "device room is unknown, as DRA claims are not counted"
 	}
 	return ""
 }

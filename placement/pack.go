@@ -15,7 +15,7 @@ func (n *Nodes) pack(own []demand, promised []Promise, most int64) int64 {
 		demands[i].perReplica = own[i].kind.size
 	}
 	for _, promise := range promised {
-		if promise.Gang == nil {
+		if promise.Gang == nil || promise.Replicas <= 0 {
 			continue
 		}
 		for i := range promise.Gang.kinds {
@@ -65,6 +65,7 @@ type packing struct {
 	shapes []shape
 	free   []int64
 	fit    []int64
+	order  []int
 }
 
 func (p *packing) reset() {
@@ -109,10 +110,19 @@ func (p *packing) place(d *demand, pods int64) int64 {
 		d.take(&p.shapes[i], min(p.fit[i], rounds))
 	}
 	// The last round is partial, and goes to the emptiest nodes.
-	for pods > 0 && rounds < deepest {
-		i := slices.Index(p.fit, slices.Max(p.fit))
+	p.order = slices.Grow(p.order[:0], len(p.fit))
+	for i, fit := range p.fit {
+		if fit > rounds {
+			p.order = append(p.order, i)
+		}
+	}
+	slices.SortFunc(p.order, func(i, j int) int { return cmp.Or(cmp.Compare(p.fit[j], p.fit[i]), i-j) })
+	for _, i := range p.order {
+		if pods == 0 {
+			break
+		}
 		s := &p.shapes[i]
-		if p.fit[i] = 0; s.count > pods {
+		if s.count > pods {
 			s.count -= pods
 			s = p.add(shape{group: s.group, count: pods, free: s.free})
 		}
