@@ -21,13 +21,17 @@ import (
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/condition"
+	"github.com/fedset/fedset/internal/names"
 	"github.com/fedset/fedset/internal/version"
+	"github.com/fedset/fedset/member/capacity"
 )
 
 const (
 	reportSpacing = 2 * time.Second
 	// No watch tells of an upgraded API server.
 	versionRefresh = 5 * time.Minute
+	// The first heartbeat waits for the first report, and a slow list of Pods must not make a member silent.
+	syncPatience = 3 * time.Second
 
 	// Limits of the MemberReport's schema.
 	maxUnassigned = 10000
@@ -44,6 +48,7 @@ type reporter struct {
 	events    events.EventRecorder
 	sources   []reportSource
 	poked     chan struct{}
+	view      *capacity.View
 
 	// mu guards what follows, as a session may begin before the last has ended.
 	mu            sync.Mutex
@@ -51,6 +56,9 @@ type reporter struct {
 	versionRead   time.Time
 	// warned holds the copies that have had their event for running with no Assignment.
 	warned map[types.UID]bool
+	pacer  capacity.Pacer
+	// due pokes when a report that was held back must be written.
+	due *time.Timer
 }
 
 func newReporter(local manager.Manager) (*reporter, error) {
@@ -59,8 +67,11 @@ func newReporter(local manager.Manager) (*reporter, error) {
 		return nil, err
 	}
 	r := &reporter{local: local.GetClient(), discovery: server, events: local.GetEventRecorder("fedset-agent"), poked: make(chan struct{}, 1)}
-	r.sources = []reportSource{r.describeCluster, r.listUnassigned}
-	return r, nil
+	if r.view, err = capacity.NewView(local.GetConfig(), local.GetHTTPClient(), r.poke); err != nil {
+		return nil, err
+	}
+	r.sources = []reportSource{r.describeCluster, r.measureRoom, r.listUnassigned}
+	return r, local.Add(r.view)
 }
 
 // poke asks for a fresh look. It does not block.
@@ -97,7 +108,7 @@ func (r *reporter) keepReporting(ctx context.Context, s *session, report *federa
 
 // report writes the status if it differs from that in report, which it keeps current.
 func (r *reporter) report(ctx context.Context, s *session, report *federation.MemberReport) error {
-	status, err := r.gather(ctx, s)
+	status, err := r.gather(ctx, s, report.Status.Capacity)
 	if err != nil || equality.Semantic.DeepEqual(status, report.Status) {
 		return err
 	}
@@ -108,10 +119,11 @@ func (r *reporter) report(ctx context.Context, s *session, report *federation.Me
 	return nil
 }
 
-func (r *reporter) gather(ctx context.Context, s *session) (federation.MemberReportStatus, error) {
+// gather starts from the stored capacity, which stands until a new one is worth a write.
+func (r *reporter) gather(ctx context.Context, s *session, stored *federation.Capacity) (federation.MemberReportStatus, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var status federation.MemberReportStatus
+	status := federation.MemberReportStatus{Capacity: stored}
 	for _, source := range r.sources {
 		if err := source(ctx, s, &status); err != nil {
 			return status, err
@@ -138,6 +150,52 @@ func (r *reporter) describeCluster(ctx context.Context, _ *session, status *fede
 	status.KubernetesVersion = condition.Clip(r.serverVersion, maxVersion)
 	status.AgentVersion = condition.Clip(version.String(), maxVersion)
 	return nil
+}
+
+func (r *reporter) measureRoom(ctx context.Context, _ *session, status *federation.MemberReportStatus) error {
+	patience, cancel := context.WithTimeout(ctx, syncPatience)
+	defer cancel()
+	snapshot, synced := r.view.Snapshot(patience)
+	if !synced {
+		log.FromContext(ctx).Info("Free room is not reported until Nodes and Pods have been listed")
+		return nil
+	}
+	counted, err := r.countCopies(ctx, snapshot)
+	if err != nil {
+		return fmt.Errorf("counting the Instances that have nodes: %w", err)
+	}
+	var wait time.Duration
+	status.Capacity, wait = r.pacer.Pace(status.Capacity, capacity.Build(snapshot, counted), snapshot, time.Now())
+	if r.due != nil {
+		r.due.Stop()
+	}
+	if wait > 0 {
+		r.due = time.AfterFunc(wait, r.poke)
+	}
+	return nil
+}
+
+func (r *reporter) countCopies(ctx context.Context, snapshot *capacity.Snapshot) (map[string]int32, error) {
+	var sets workloads.InstanceSetList
+	if err := r.local.List(ctx, &sets, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	counted := map[string]int32{}
+	for i := range sets.Items {
+		set := &sets.Items[i]
+		if !isCopy(set) || set.DeletionTimestamp != nil {
+			continue
+		}
+		var instances workloads.InstanceList
+		err := r.local.List(ctx, &instances, client.InNamespace(set.Namespace), client.MatchingFields{setIndex: set.Name}, client.UnsafeDisableDeepCopy)
+		if err != nil {
+			return nil, err
+		}
+		if count := snapshot.Count(set, instances.Items); count > 0 {
+			counted[names.Assignment(client.ObjectKeyFromObject(set))] = count
+		}
+	}
+	return counted, nil
 }
 
 // listUnassigned can trust a missing Assignment, as a session's cache is synced.
