@@ -62,6 +62,10 @@ test-integration: controlplane ## Run the tests that start control planes
 	@packages=$$($(LIST_TESTS) | awk 'index($$0, " $(MODULE)/test/sandbox ") {print $$1}'); \
 	[ -z "$$packages" ] || FEDSET_BIN='$(CURDIR)/bin/fedset-race' $(RACE_TEST) -p 1 $$packages
 
+.PHONY: simulate
+simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the safety rules
+	go test -count=1 -timeout=0 ./test/simulation -run 'TestFleet$$' -seeds $(or $(SEEDS),100000)
+
 .PHONY: lint
 lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	@for module in $(LINTED_MODULES); do \

@@ -47,16 +47,19 @@ type member struct {
 
 // observe reads each member's order and report.
 func (p *pass) observe() {
-	desired := make(map[string]int32, len(p.Set.Status.Clusters))
-	for _, c := range p.Set.Status.Clusters {
-		desired[c.Name] = c.DesiredReplicas
+	last := make(map[string]*workloads.ClusterStatus, len(p.Set.Status.Clusters))
+	for i, c := range p.Set.Status.Clusters {
+		last[c.Name] = &p.Set.Status.Clusters[i]
 	}
 	members := make([]member, len(p.Members))
 	p.all = make([]*member, len(members))
 	for i := range members {
 		m := &members[i]
 		m.Member, m.name, p.all[i] = &p.Members[i], p.Members[i].Cluster.Name, m
-		m.desired = desired[m.name]
+		if c := last[m.name]; c != nil {
+			// The peak stands only if the Assignment has been deleted, which stops nothing.
+			m.desired, m.peak = c.DesiredReplicas, c.Replicas
+		}
 		m.read()
 	}
 	slices.SortFunc(p.all, func(a, b *member) int { return cmp.Compare(a.name, b.name) })

@@ -37,25 +37,15 @@ func (p *pass) order() {
 			spec := common
 			spec.Grant = workloads.Grant{Revisions: m.revisions(), HoldNamed: p.locating && m.holdsNamed(p.Set), StuckAfterSeconds: p.stuckAfterSeconds(m)}
 			if a == nil || m.adopting || m.setFloor && m.floor != a.Spec.Grant.MinAvailable || !sameWork(&spec, &a.Spec) {
-				spec.Grant.MinAvailable = m.nextFloor()
+				// An order allows no takedown unless this very pass has charged the budget for it.
+				if spec.Grant.MinAvailable = m.peak; m.setFloor {
+					spec.Grant.MinAvailable = m.floor
+				}
 				spec.InFlight = federation.InFlight{Assured: m.assured, Peak: m.peak}
 				spec.Adopt = m.adopting || a != nil && a.Spec.Adopt && !m.answered
 				p.give(m, &spec)
 			}
 		}
-	}
-}
-
-// nextFloor never allows more than the budget was charged for.
-func (m *member) nextFloor() int32 {
-	switch {
-	case m.setFloor:
-		return m.floor
-	case m.Assignment != nil && m.assured < m.serving() && m.kept() < m.serving():
-		// The last order's takedowns are still to come.
-		return max(m.Assignment.Spec.Grant.MinAvailable, m.assured)
-	default:
-		return m.peak
 	}
 }
 

@@ -28,6 +28,8 @@ type rollout struct {
 	held int32
 	// stage is the stage at which the rollout stands, or empty once all are passed.
 	stage string
+	// halted is true while no stage is open, whatever has been passed.
+	halted bool
 	// waiting is set while that stage soaks or awaits approval.
 	waiting *condition.Summary
 	// noRoom is true if the update needs a surge, and no cluster can take one.
@@ -69,8 +71,7 @@ func (p *pass) stage() *condition.Summary {
 	if !changes {
 		return nil
 	}
-	if p.Set.Spec.UpdateStrategy.Paused {
-		r.stage = "paused"
+	if r.halted = p.Set.Spec.UpdateStrategy.Paused || p.locating; r.halted {
 		return nil
 	}
 	p.rollBack(matchers)
@@ -241,7 +242,7 @@ func deal(members []*member, n int32, want func(*member) int32, give func(*membe
 // promote makes the update the current revision once it runs everywhere.
 func (p *pass) promote() {
 	status := &p.out.Status
-	if status.CurrentRevision == status.UpdateRevision || p.rollout.stage != "" {
+	if status.CurrentRevision == status.UpdateRevision || p.rollout.stage != "" || p.rollout.halted {
 		return
 	}
 	// With nothing placed, "everywhere" is true of any revision, and a canary would become the rule.

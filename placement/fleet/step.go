@@ -36,22 +36,45 @@ func (m *member) overdone() int32 {
 	return max(m.updated()-m.wantNew-max(m.total()-m.desired, 0), 0)
 }
 
+// blocked is how many conversions were ordered as free, and then met a replica that had become available.
+func (m *member) blocked() int32 { return max(min(m.assured, m.total())-m.kept(), 0) }
+
+// replacing is how many of its surplus replicas are still starting, each to take the place of one of another revision.
+func (m *member) replacing() (n int32) {
+	tooNew, tooOld := m.updated()-m.wantNew, m.total()-m.updated()-(m.desired-m.wantNew)
+	for _, r := range m.granted {
+		switch {
+		case m.isUpdate(r.Name):
+			n += clamp(m.idle(r), tooOld)
+		case r.Name == m.stable.name:
+			n += clamp(m.idle(r), tooNew)
+		}
+	}
+	return clamp(n, m.total()-m.desired)
+}
+
 // surge raises targets above the desired shares while there are replicas to convert.
 // The extra replicas stand in for those being converted, wherever that is.
 func (p *pass) surge() {
-	var work int32
-	for _, m := range p.members {
-		if m.steerable() && !p.Set.Spec.UpdateStrategy.Paused {
-			work += min(m.outdated(), m.kept()) + m.overdone()
-		}
-	}
-	n := min(work, p.budget.MaxSurge)
-	if work == 0 {
+	if p.Set.Spec.UpdateStrategy.Paused {
 		return
 	}
-	hosts := slices.DeleteFunc(slices.Clone(p.all), func(m *member) bool { return !m.steerable() || m.returning || m.update == nil })
+	canHost := func(m *member) bool { return m.steerable() && !m.returning && m.update != nil }
 	headroom := func(m *member) int32 { return m.share.Limit - m.target }
 	give := func(m *member, k int32) { m.target += k }
+	unused := deal(p.those(canHost), p.budget.MaxSurge, func(m *member) int32 { return min(m.desired+m.replacing()-m.target, headroom(m)) }, give)
+
+	var work int32
+	for _, m := range p.members {
+		if m.steerable() {
+			work += min(m.outdated(), m.kept()) + m.overdone() + m.blocked()
+		}
+	}
+	n := min(work, unused)
+	if n == 0 {
+		return
+	}
+	hosts := slices.DeleteFunc(slices.Clone(p.all), func(m *member) bool { return !canHost(m) })
 	left := deal(hosts, n, func(m *member) int32 { return min(m.total()-m.target, headroom(m)) }, give)
 	left = deal(hosts, left, func(m *member) int32 { return min(m.outdated()+m.overdone()-(m.target-m.desired), headroom(m)) }, give)
 	for _, inUse := range []bool{true, false} {
@@ -63,7 +86,7 @@ func (p *pass) surge() {
 		}, give)
 	}
 	p.out.WantsRoom = p.out.WantsRoom || left > 0
-	p.rollout.noRoom = left == n && p.budget.MaxUnavailable == 0
+	p.rollout.noRoom = left == n && unused == p.budget.MaxSurge && p.budget.MaxUnavailable == 0
 	for _, m := range hosts {
 		if m.Assignment == nil && m.desired == 0 && !m.adopting && m.target > 0 {
 			p.members = append(p.members, m)
@@ -147,7 +170,7 @@ func (p *pass) grow() {
 			footprint += m.peak
 		}
 		if m.Health.Heard {
-			starting += m.total() - m.kept()
+			starting += max(m.total()-m.serving(), 0)
 		}
 	}
 	replicas, surge := p.budget.Replicas, p.budget.MaxSurge
@@ -231,7 +254,7 @@ func (p *pass) lowerFloors() {
 		return
 	}
 	deal(waiting, assured-p.minAvailable(), func(m *member) int32 {
-		if m.assured > m.total() {
+		if m.assured > m.total() || !m.answered && m.serving() > m.total() {
 			return 0
 		}
 		return m.assured - m.kept()
