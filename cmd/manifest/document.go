@@ -1,0 +1,156 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+	yamlv3 "go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+var (
+	// Joining files leaves their byte order marks at the start of lines, or between JSON objects.
+	innerMark = regexp.MustCompile(`(?m)(^|\})\x{FEFF}+`)
+	looksJSON = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+)
+
+// document is one YAML document or JSON value.
+type document struct {
+	line   int
+	value  any
+	faults []error
+}
+
+// decodeText returns UTF-8. With an error, the text is still good for searching.
+func decodeText(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return data, err
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return bytes.ReplaceAll(text, []byte{0}, nil), fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte order mark", i+1)
+		}
+	}
+	return innerMark.ReplaceAll(text, []byte("$1")), nil
+}
+
+// split returns the documents up to the first that cannot be parsed.
+func split(text []byte) ([]document, error) {
+	if !looksJSON.Match(text) {
+		return splitYAML(text)
+	}
+	documents, err := splitJSON(text)
+	if err == nil {
+		return documents, nil
+	}
+	// YAML may start like JSON, as when JSON objects have --- between them.
+	if asYAML, yamlErr := splitYAML(text); yamlErr == nil || len(asYAML) > max(len(documents), 1) {
+		return asYAML, yamlErr
+	}
+	return documents, err
+}
+
+func splitJSON(text []byte) (documents []document, err error) {
+	line, counted := 1, int64(0)
+	lineAt := func(offset int64) int {
+		offset = max(min(offset, int64(len(text))), counted)
+		line += bytes.Count(text[counted:offset], []byte("\n"))
+		counted = offset
+		return line
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
+		var raw json.RawMessage
+		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return documents, fmt.Errorf("line %d: invalid JSON: %w", lineAt(syntax.Offset), err)
+		} else if err != nil {
+			return documents, fmt.Errorf("line %d: invalid JSON: %w", lineAt(int64(len(text))), err)
+		}
+		documents = append(documents, parseJSON(lineAt(decoder.InputOffset()-int64(len(raw))), raw))
+	}
+}
+
+func parseJSON(line int, raw []byte) document {
+	d := document{line: line}
+	var err error
+	if d.faults, err = strictjson.UnmarshalStrict(raw, &d.value, strictjson.DisallowDuplicateFields); err != nil {
+		d.faults = []error{err}
+	}
+	return d
+}
+
+// splitYAML parses twice. Only v3 knows lines, and only v2 reads values as kubectl does, with yes as true.
+func splitYAML(text []byte) (documents []document, err error) {
+	nodes, values := yamlv3.NewDecoder(bytes.NewReader(text)), yamlv2.NewDecoder(bytes.NewReader(text))
+	for {
+		var node yamlv3.Node
+		if err := nodes.Decode(&node); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return documents, invalidYAML(err)
+		}
+		raw, err := nextAsJSON(values)
+		if err != nil {
+			return documents, fmt.Errorf("document %d (line %d): %w", len(documents)+1, node.Line, invalidYAML(err))
+		}
+		root := node.Content[0]
+		d := parseJSON(root.Line, raw)
+		d.faults = append(d.faults, repeatedKeys(root, "")...)
+		documents = append(documents, d)
+	}
+}
+
+func nextAsJSON(decoder *yamlv2.Decoder) ([]byte, error) {
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	single, err := yamlv2.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSON(single)
+}
+
+func invalidYAML(err error) error {
+	return fmt.Errorf("invalid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+// repeatedKeys finds keys that are written twice. A key that overrides a merged one is not among them.
+func repeatedKeys(node *yamlv3.Node, path string) (faults []error) {
+	if node.Kind == yamlv3.SequenceNode {
+		for i, item := range node.Content {
+			faults = append(faults, repeatedKeys(item, fmt.Sprintf("%s[%d]", path, i))...)
+		}
+	}
+	if node.Kind != yamlv3.MappingNode {
+		return faults
+	}
+	lines := map[string]int{}
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		key := node.Content[i]
+		child := strings.TrimPrefix(path+"."+key.Value, ".")
+		if first, again := lines[key.Value]; again && key.Tag != "!!merge" {
+			if child == "apiVersion" || child == "kind" {
+				return []error{fmt.Errorf("%s: duplicate key, on lines %d and %d; put --- between two objects", child, first, key.Line)}
+			}
+			faults = append(faults, fmt.Errorf("%s: duplicate key, on lines %d and %d; keep one", child, first, key.Line))
+		}
+		lines[key.Value] = key.Line
+		faults = append(faults, repeatedKeys(node.Content[i+1], child)...)
+	}
+	return faults
+}

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/cmd/manifest"
+	"github.com/fedset/fedset/placement"
+)
+
+// change is what the files say of sets and policies.
+type change struct {
+	sets, policies map[types.NamespacedName]manifest.Object
+	// edited holds the policies that differ from those they replace.
+	edited map[types.NamespacedName]bool
+}
+
+// overlay lays the files over the state, stored objects first.
+func (s *state) overlay(files []manifest.Object) (change, error) {
+	c := change{sets: map[types.NamespacedName]manifest.Object{}, policies: map[types.NamespacedName]manifest.Object{}, edited: map[types.NamespacedName]bool{}}
+	var errs []error
+	for _, stored := range []bool{true, false} {
+		for _, file := range files {
+			if file.Stored() == stored {
+				errs = append(errs, s.lay(file, c))
+			}
+		}
+	}
+	return c, errors.Join(errs...)
+}
+
+func (s *state) lay(file manifest.Object, c change) (err error) {
+	key := client.ObjectKeyFromObject(file)
+	switch o := file.DeepCopyObject().(type) {
+	case *workloads.InstanceSet:
+		c.sets[key] = file
+		if old := s.sets[key]; old != nil {
+			err = file.CheckUpdate(old)
+			o = applied(old, o, file.OmitsReplicas)
+		} else if !s.offline {
+			// A status that was copied from elsewhere says nothing of this hub.
+			o.Status, o.DeletionTimestamp = workloads.InstanceSetStatus{}, nil
+		}
+		s.put(o)
+	case *federation.PlacementPolicy:
+		c.policies[key] = file
+		if old := s.policies[key]; old != nil {
+			c.edited[key] = !equality.Semantic.DeepEqual(old.Spec, o.Spec)
+		}
+		// A policy that no set names yet would get no other check of its selectors.
+		if _, invalid := placement.Inputs(placement.Request{Policy: &o.Spec}); invalid != nil {
+			err = fmt.Errorf("%s: %w", file, invalid)
+		}
+		s.put(o)
+	case *federation.MemberCluster:
+		if old := s.clusters[o.Name]; old != nil && len(o.Status.Conditions) == 0 {
+			o.Status, o.DeletionTimestamp = old.Status, old.DeletionTimestamp
+		}
+		s.put(o)
+	case *federation.MemberReport:
+		s.put(o)
+	case *federation.Assignment:
+		if s.offline {
+			s.put(o)
+		}
+	}
+	return err
+}
+
+// applied is what a set becomes when a manifest is applied to it. It keeps what
+// others wrote: the status, the annotations of commands, and an autoscaler's replicas.
+func applied(old, file *workloads.InstanceSet, omitsReplicas bool) *workloads.InstanceSet {
+	set := old.DeepCopy()
+	set.Labels, set.Spec = file.Labels, file.Spec
+	if omitsReplicas && !appliedReplicas(old) {
+		set.Spec.Replicas = old.Spec.Replicas
+	}
+	set.Annotations = map[string]string{}
+	maps.Copy(set.Annotations, old.Annotations)
+	maps.Copy(set.Annotations, file.Annotations)
+	if !equality.Semantic.DeepEqual(old.Spec, set.Spec) {
+		set.Generation++
+	}
+	return set
+}
+
+// appliedReplicas reports whether the last kubectl apply gave spec.replicas, in which case leaving it out resets it.
+func appliedReplicas(set *workloads.InstanceSet) bool {
+	var last workloads.InstanceSet
+	return json.Unmarshal([]byte(set.Annotations[corev1.LastAppliedConfigAnnotation]), &last) == nil && last.Spec.Replicas != nil
+}

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/fedset/fedset/internal/condition"
+)
+
+// WriteJSON prints the plan as one JSON object.
+func (p *Plan) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(p)
+}
+
+// WriteTable prints one table for each set.
+func (p *Plan) WriteTable(w io.Writer) error {
+	var text []byte
+	for i := range p.Sets {
+		if i > 0 {
+			text = append(text, '\n')
+		}
+		text = p.Sets[i].appendTable(text)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	if _, err := table.Write(text); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func (s *Set) appendTable(text []byte) []byte {
+	noun := "replicas"
+	if s.Replicas == 1 {
+		noun = "replica"
+	}
+	text = fmt.Appendf(text, "%s/%s: %d %s", s.Namespace, s.Name, s.Replicas, noun)
+	if s.Policy != "" {
+		text = fmt.Appendf(text, ", policy %s", line(s.Policy))
+	}
+	text = append(text, "\nCLUSTER\tNOW\tTHEN\tDIFFERENCE\tREASON\n"...)
+	row := func(name string, now, then int32, reason string) {
+		difference := "0"
+		if then != now {
+			difference = fmt.Sprintf("%+d", then-now)
+		}
+		text = fmt.Appendf(text, "%s\t%d\t%d\t%s\t%s\n", line(name), now, then, difference, line(reason))
+	}
+	for _, c := range s.Clusters {
+		row(c.Name, c.Current, c.Replicas, c.Reason)
+	}
+	if s.Unplaced > 0 || s.CurrentUnplaced > 0 {
+		row("(unplaced)", s.CurrentUnplaced, s.Unplaced, "replicas that wait on the hub until a cluster can take them")
+	}
+	for _, wish := range s.Unmet {
+		text = fmt.Appendf(text, "Not met: %s\n", line(wish))
+	}
+	if s.Stalled != "" {
+		return fmt.Appendf(text, "Stalled (%s): %s\n", line(s.Stalled), line(s.Message))
+	}
+	if s.Message != "" {
+		return fmt.Appendf(text, "Waiting: %s\n", line(s.Message))
+	}
+	return text
+}
+
+// line keeps what members and files say from steering the terminal.
+func line(text string) string { return condition.Clip(text, condition.MaxMessage) }
