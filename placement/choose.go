@@ -26,10 +26,12 @@ func (d *divider) weigh(req Request) {
 	case federation.StrategyPacked:
 		order := slices.Clone(d.sites)
 		slices.SortFunc(order, func(a, b *site) int {
-			inUse := cmp.Compare(b.Current, a.Current)
+			// A minimum opens a cluster anyway.
+			opened := trueFirst(a.rule.MinReplicas > 0, b.rule.MinReplicas > 0)
+			inUse := cmp.Or(cmp.Compare(b.Current, a.Current), opened)
 			if req.Rebalance {
 				// As few clusters as possible, and among equals those that need no move.
-				inUse = cmp.Or(cmp.Compare(min(b.limit, req.Replicas), min(a.limit, req.Replicas)), inUse)
+				inUse = cmp.Or(opened, cmp.Compare(min(b.limit, req.Replicas), min(a.limit, req.Replicas)), inUse)
 			}
 			return cmp.Or(inUse, cmp.Compare(b.limit, a.limit), compareTie(a, b))
 		})
@@ -56,8 +58,15 @@ func (d *divider) choose(req Request) {
 		if d.policy.Strategy == federation.StrategyPacked {
 			strategy = cmp.Compare(a.rank, b.rank)
 		}
+		var inUse int
+		if staying(a) && staying(b) {
+			// With too many in use, those that keep the most stay, so a blocked move does not turn round.
+			keptA, keptB := min(a.Current, a.limit), min(b.Current, b.limit)
+			inUse = cmp.Or(trueFirst(a.pinned(), b.pinned()), cmp.Compare(keptB, keptA), trueFirst(keptA > a.Held, keptB > b.Held))
+		}
 		return cmp.Or(
 			trueFirst(staying(a), staying(b)),
+			inUse,
 			trueFirst(a.rule.MinReplicas > 0, b.rule.MinReplicas > 0),
 			cmp.Compare(b.rule.Priority, a.rule.Priority),
 			strategy,
@@ -70,24 +79,38 @@ func (d *divider) choose(req Request) {
 		alternateDomains(candidates, staying)
 	}
 
-	// Rather than leave replicas unplaced, trade the last choices for larger clusters.
+	// Rather than leave replicas unplaced, trade the last choices for larger clusters, and then the smallest.
 	chosen, rest := candidates[:most], candidates[most:]
-	slices.SortStableFunc(rest, func(a, b *site) int { return cmp.Compare(b.limit, a.limit) })
 	missing := int64(req.Replicas)
 	for _, s := range chosen {
 		missing -= int64(s.limit)
 	}
-	for i, next := most-1, 0; i >= 0 && next < len(rest) && missing > 0; i-- {
+	if missing = trade(chosen, rest, missing, staying); missing > 0 {
+		slices.SortStableFunc(chosen, largestFirst)
+		trade(chosen, rest, missing, staying)
+	}
+	for _, s := range rest {
+		s.passedOver, s.forgone, s.limit = true, s.limit, 0
+	}
+}
+
+// trade swaps chosen clusters, from the last, for larger ones until no room is missing, and returns what still is.
+func trade(chosen, rest []*site, missing int64, staying func(*site) bool) int64 {
+	if missing <= 0 {
+		return missing
+	}
+	slices.SortStableFunc(rest, largestFirst)
+	for i, next := len(chosen)-1, 0; i >= 0 && next < len(rest) && missing > 0; i-- {
 		if gain := int64(rest[next].limit) - int64(chosen[i].limit); gain > 0 && !staying(chosen[i]) {
 			chosen[i], rest[next] = rest[next], chosen[i]
 			missing -= gain
 			next++
 		}
 	}
-	for _, s := range rest {
-		s.passedOver, s.limit = true, 0
-	}
+	return missing
 }
+
+func largestFirst(a, b *site) int { return cmp.Compare(b.limit, a.limit) }
 
 // alternateDomains puts each domain's best cluster before any domain's second.
 func alternateDomains(sites []*site, staying func(*site) bool) {

@@ -2,7 +2,8 @@
 //
 // It is pure: it has no client, clock or logger, and the same request always gives
 // the same result, whatever the order of its clusters. [Split] divides replicas by
-// a policy, and [Nodes.Room] counts how many fit in a cluster. Package fleet turns a split into safe steps.
+// a policy, and [Nodes.Room] counts how many fit in a cluster. Package fleet turns a
+// split into safe steps.
 package placement
 
 import (
@@ -31,6 +32,7 @@ type Request struct {
 	// Set breaks ties, so that many small sets spread evenly.
 	Set      types.NamespacedName
 	Replicas int32
+	// Policy may be nil, which divides evenly over all clusters.
 	Policy   *federation.PlacementPolicySpec
 	Clusters []Cluster
 	// Rebalance asks for the policy's ideal split. Otherwise replicas stay where

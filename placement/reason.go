@@ -34,8 +34,10 @@ func (s *site) reason() string {
 		return s.Why
 	case s.cordon != "":
 		return s.cordon + ", so it gets no more replicas"
+	case s.passedOver && s.count > s.stranded:
+		return fmt.Sprintf("maxClusters is %d; its replicas stay until a rebalance", *s.policy.MaxClusters)
 	case s.passedOver:
-		return fmt.Sprintf("not among the %d clusters that maxClusters allows", *s.policy.MaxClusters)
+		return fmt.Sprintf("not among the %s that maxClusters allows", plural(int64(*s.policy.MaxClusters), "cluster"))
 	case s.count >= s.maxReplicas():
 		return fmt.Sprintf("maxReplicas is %d", s.maxReplicas())
 	case s.count >= s.holds() && s.room.needs.nodes == nil:
@@ -53,7 +55,11 @@ func (s *site) terms() string {
 	var terms []string
 	switch s.policy.Strategy {
 	case federation.StrategyCapacity:
-		terms = append(terms, "in proportion to its room")
+		if s.limit == Unlimited {
+			terms = append(terms, "no limit on its room, so it counts as the largest cluster")
+		} else {
+			terms = append(terms, "in proportion to its room")
+		}
 	case federation.StrategyPacked:
 		if s.count == 0 {
 			terms = append(terms, "not needed, as the replicas are packed into other clusters")

@@ -25,6 +25,8 @@ type site struct {
 	drained bool
 	// passedOver clusters are eligible, and left out by maxClusters.
 	passedOver bool
+	// forgone is the limit that a cluster had before it was passed over.
+	forgone int32
 
 	room    Room
 	limit   int32
@@ -44,6 +46,9 @@ var anyCluster = federation.ClusterRule{}
 
 // survey applies the policy to each cluster, without asking for room.
 func survey(req *Request) ([]site, error) {
+	if req.Policy == nil {
+		req.Policy = &federation.PlacementPolicySpec{}
+	}
 	rules := make([]match.Matcher, len(req.Policy.Clusters))
 	path := field.NewPath("spec", "clusters")
 	for i, rule := range req.Policy.Clusters {
@@ -121,7 +126,7 @@ func (s *site) pinned() bool { return s.cordon != "" || s.Standing == Closed || 
 
 // holds is how many replicas the cluster has room for, its own included.
 func (s *site) holds() int32 {
-	return int32(min(int64(s.Held)+int64(s.room.Replicas), int64(Unlimited)))
+	return int32(min(int64(s.Held)+int64(max(s.room.Replicas, 0)), int64(Unlimited)))
 }
 
 // measure sets the cluster's limit.

@@ -13,7 +13,9 @@ import (
 // Split divides a set's replicas over clusters. It fails only for a policy with an invalid selector.
 //
 // Unless the request asks for a rebalance, raising Replicas lowers no share, lowering
-// it raises none, and a change of room moves no replica that is held.
+// it raises none, and a change of room moves no replica that is held. The exception is a
+// set left in more clusters than maxClusters by a move that ran out of room: it then
+// gathers in those that keep the most, which may be the ones that it was leaving.
 func Split(req Request) (Result, error) {
 	surveyed, err := survey(&req)
 	if err != nil {
@@ -83,9 +85,9 @@ func (s *site) keeps(rebalance, enforce bool) int32 {
 	case enforce:
 		return min(s.Current, s.limit)
 	case s.Standing == Limited:
-		return min(s.Current, max(s.Held, s.limit), s.Limit)
+		return min(s.Current, max(s.Held, s.limit, s.forgone), s.Limit)
 	default:
-		return min(s.Current, max(s.Held, s.limit))
+		return min(s.Current, max(s.Held, s.limit, s.forgone))
 	}
 }
 

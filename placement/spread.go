@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"container/heap"
 	"math"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
@@ -24,7 +23,7 @@ func (d *divider) moveBySpread(sites []*site, n int32, dir direction) int32 {
 		if domains[s.domain] == nil {
 			domains[s.domain] = &domain{sites: queue[*site]{less: before}}
 		}
-		heap.Push(&domains[s.domain].sites, s)
+		domains[s.domain].sites.push(s)
 	}
 	for _, s := range d.sites {
 		if dom := domains[s.domain]; dom != nil && s.labeled {
@@ -36,37 +35,37 @@ func (d *divider) moveBySpread(sites []*site, n int32, dir direction) int32 {
 	waiting := queue[*domain]{less: func(a, b *domain) bool { return a.level < b.level }}
 	atLevel, lowest := map[int32]int{}, int32(math.MaxInt32)
 	for _, dom := range domains {
-		heap.Push(&waiting, dom)
+		waiting.push(dom)
 		atLevel[dom.level]++
 		lowest = min(lowest, dom.level)
 	}
 	skew := max(d.policy.Spread[0].MaxSkew, 1)
-	for ; n > 0 && open.Len()+waiting.Len() > 0; n-- {
+	for ; n > 0 && len(open.items)+len(waiting.items) > 0; n-- {
 		for atLevel[lowest] == 0 {
 			lowest++
 		}
-		for waiting.Len() > 0 && waiting.items[0].level < lowest+skew {
-			heap.Push(&open, heap.Pop(&waiting))
+		for len(waiting.items) > 0 && waiting.items[0].level < lowest+skew {
+			open.push(waiting.pop())
 		}
 		dom := open.items[0]
 		s := dom.sites.items[0]
 		s.count += int32(dir)
 		if s.leeway(dir) == 0 {
-			heap.Pop(&dom.sites)
+			dom.sites.pop()
 		} else {
-			heap.Fix(&dom.sites, 0)
+			dom.sites.sink()
 		}
 		atLevel[dom.level]--
 		dom.level++
-		if dom.sites.Len() == 0 {
-			heap.Pop(&open)
+		if len(dom.sites.items) == 0 {
+			open.pop()
 			continue
 		}
 		atLevel[dom.level]++
 		if dom.level < lowest+skew {
-			heap.Fix(&open, 0)
+			open.sink()
 		} else {
-			heap.Push(&waiting, heap.Pop(&open))
+			waiting.push(open.pop())
 		}
 	}
 	return n
@@ -91,19 +90,43 @@ func (d *divider) nextReplica(dir direction) func(a, b *site) bool {
 	}
 }
 
-// queue adapts a slice to container/heap.
+// queue is a binary heap, written out because container/heap's interface calls would be paid for each replica.
 type queue[T any] struct {
 	items []T
 	less  func(a, b T) bool
 }
 
-func (q *queue[T]) Len() int           { return len(q.items) }
-func (q *queue[T]) Less(i, j int) bool { return q.less(q.items[i], q.items[j]) }
-func (q *queue[T]) Swap(i, j int)      { q.items[i], q.items[j] = q.items[j], q.items[i] }
-func (q *queue[T]) Push(item any)      { q.items = append(q.items, item.(T)) } //nolint:forcetypeassert // Only this file pushes.
+func (q *queue[T]) push(item T) {
+	q.items = append(q.items, item)
+	q.rise(len(q.items)-1, item)
+}
 
-func (q *queue[T]) Pop() any {
-	last := q.items[len(q.items)-1]
-	q.items = q.items[:len(q.items)-1]
-	return last
+func (q *queue[T]) pop() T {
+	first, last := q.items[0], len(q.items)-1
+	q.items[0] = q.items[last]
+	if q.items = q.items[:last]; last > 0 {
+		q.sink()
+	}
+	return first
+}
+
+// sink restores order after the first item changed. That item mostly belongs near
+// the end, so going all the way down and then up takes the fewest comparisons.
+func (q *queue[T]) sink() {
+	items, item, i := q.items, q.items[0], 0
+	for child := 1; child < len(items); child = 2*i + 1 {
+		if child+1 < len(items) && q.less(items[child+1], items[child]) {
+			child++
+		}
+		items[i], i = items[child], child
+	}
+	q.rise(i, item)
+}
+
+// rise puts item at the free index i, or as far above it as it belongs.
+func (q *queue[T]) rise(i int, item T) {
+	for i > 0 && q.less(item, q.items[(i-1)/2]) {
+		q.items[i], i = q.items[(i-1)/2], (i-1)/2
+	}
+	q.items[i] = item
 }
