@@ -96,7 +96,7 @@ func (k *kind) admit(fields map[string]any) (client.Object, []error) {
 	unknown = append(unknown, pruning.PruneWithOptions(fields, r.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
 	defaulting.PruneNonNullableNullsWithoutDefaults(fields, r.structure)
 	defaulting.Default(fields, r.structure)
-	errs = append(errs, r.check(fields)...)
+	errs = r.check(fields, errs)
 
 	var faults []error
 	for _, path := range unknown {
@@ -116,8 +116,9 @@ func (k *kind) admit(fields map[string]any) (client.Object, []error) {
 	return object, nil
 }
 
-func (r *rules) check(fields map[string]any) field.ErrorList {
-	errs := validation.ValidateCustomResource(nil, fields, r.schema)
+// check adds to errs what the schema and its rules find.
+func (r *rules) check(fields map[string]any, errs field.ErrorList) field.ErrorList {
+	errs = append(errs, validation.ValidateCustomResource(nil, fields, r.schema)...)
 	// A status written by hand need only give what matters to the plan.
 	errs = slices.DeleteFunc(errs, func(e *field.Error) bool {
 		return e.Type == field.ErrorTypeRequired && strings.HasPrefix(e.Field, "status.")

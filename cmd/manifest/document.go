@@ -100,7 +100,7 @@ func splitYAML(text []byte) (documents []document, err error) {
 		if err := nodes.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return documents, invalidYAML(err)
+			return documents, fmt.Errorf("%w%s", invalidYAML(err), likelyCause(text))
 		}
 		raw, err := nextAsJSON(values)
 		if err != nil {
@@ -127,6 +127,21 @@ func nextAsJSON(decoder *yamlv2.Decoder) ([]byte, error) {
 
 func invalidYAML(err error) error {
 	return fmt.Errorf("invalid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+// likelyCause points at what pasting leaves behind, which is hard to see and which the parser does not name.
+func likelyCause(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("; line %d is a Markdown fence: remove it", i+1)
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab: use spaces", i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("; line %d has a no-break space: use a plain one", i+1)
+		}
+	}
+	return ""
 }
 
 // repeatedKeys finds keys that are written twice. A key that overrides a merged one is not among them.
