@@ -16,12 +16,6 @@ import (
 	"github.com/fedset/fedset/placement/fleet"
 )
 
-// Reasons of a MemberCluster's Ready condition that say more than its status does.
-const (
-	reasonNotJoined  = "AgentNeverHeard"
-	reasonWrittenOff = "WrittenOff"
-)
-
 // member is a cluster, with the room that is promised in it so far.
 type member struct {
 	cluster  *federation.MemberCluster
@@ -63,10 +57,10 @@ func (s *state) health(cluster *federation.MemberCluster) fleet.Health {
 	switch {
 	case ready == nil && s.offline:
 		return fleet.Health{Joined: true, Heard: true}
-	case ready == nil || ready.Reason == reasonNotJoined:
+	case ready == nil || ready.Reason == federation.ReasonAgentNeverHeard:
 		return fleet.Health{}
 	}
-	return fleet.Health{Joined: true, Heard: ready.Status == metav1.ConditionTrue, Since: ready.LastTransitionTime.Time, WrittenOff: ready.Reason == reasonWrittenOff}
+	return fleet.Health{Joined: true, Heard: ready.Status == metav1.ConditionTrue, Since: ready.LastTransitionTime.Time, WrittenOff: ready.Reason == federation.ReasonWrittenOff}
 }
 
 func (m *member) read(report *federation.MemberReportStatus) {

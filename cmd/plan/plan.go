@@ -17,7 +17,6 @@ import (
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/cmd/manifest"
-	"github.com/fedset/fedset/placement"
 	"github.com/fedset/fedset/placement/fleet"
 )
 
@@ -192,7 +191,7 @@ func (p *planner) decide(set *workloads.InstanceSet) Set {
 		out.Clusters = append(out.Clusters, c)
 	}
 	if split {
-		out.Unmet = append(out.Unmet, unmet(in, out)...)
+		out.Unmet = append(out.Unmet, decision.Unmet...)
 	}
 	stalled := meta.IsStatusConditionTrue(decision.Status.Conditions, workloads.ConditionStalled)
 	if ready := meta.FindStatusCondition(decision.Status.Conditions, workloads.ConditionReady); ready != nil && (stalled || !split) {
@@ -231,17 +230,6 @@ func (p *planner) reserve(in fleet.Input, view fleet.Member, replicas int32) {
 			m.promise(client.ObjectKeyFromObject(in.Set), order)
 		}
 	}
-}
-
-// unmet is what the Ready condition says of the split once it runs. The decision keeps that back while replicas start.
-func unmet(in fleet.Input, set Set) []string {
-	req := placement.Request{Set: client.ObjectKeyFromObject(in.Set), Replicas: set.Replicas, Policy: &in.Policy.Spec}
-	for i, c := range set.Clusters {
-		req.Clusters = append(req.Clusters, placement.Cluster{Member: in.Members[i].Cluster, Current: c.Replicas, Held: c.Replicas, Standing: placement.Closed})
-	}
-	// The same policy has just been split, so this cannot fail.
-	result, _ := placement.Split(req)
-	return result.Unmet
 }
 
 // blame turns a stall that is a fault in a manifest into an error that names the file.

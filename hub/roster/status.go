@@ -24,33 +24,25 @@ import (
 	"github.com/fedset/fedset/placement/fleet"
 )
 
-// Reasons of a MemberCluster's Ready condition. The next leader starts from them.
-const (
-	reasonHeard      = "AgentHeard"
-	reasonNotJoined  = "AgentNeverHeard"
-	reasonSilent     = "AgentSilent"
-	reasonWrittenOff = "WrittenOff"
-)
-
 func recordedHealth(cluster *federation.MemberCluster) fleet.Health {
 	ready := meta.FindStatusCondition(cluster.Status.Conditions, federation.ConditionReady)
-	if ready == nil || ready.Reason == reasonNotJoined {
+	if ready == nil || ready.Reason == federation.ReasonAgentNeverHeard {
 		return fleet.Health{}
 	}
-	return fleet.Health{Joined: true, Heard: ready.Reason == reasonHeard, WrittenOff: ready.Reason == reasonWrittenOff}
+	return fleet.Health{Joined: true, Heard: ready.Reason == federation.ReasonAgentHeard, WrittenOff: ready.Reason == federation.ReasonWrittenOff}
 }
 
 func describe(health fleet.Health) (reason, message string) {
 	const advice = "check the Deployment fedset-system/fedset-agent in the member, and that it can reach the hub"
 	switch {
 	case health.Heard:
-		return reasonHeard, "the agent sends heartbeats"
+		return federation.ReasonAgentHeard, "the agent sends heartbeats"
 	case !health.Joined:
-		return reasonNotJoined, "no heartbeat yet; " + advice
+		return federation.ReasonAgentNeverHeard, "no heartbeat yet; " + advice
 	case health.WrittenOff:
-		return reasonWrittenOff, "silent for long, and written off; " + advice
+		return federation.ReasonWrittenOff, "silent for long, and written off; " + advice
 	default:
-		return reasonSilent, "no heartbeat; " + advice
+		return federation.ReasonAgentSilent, "no heartbeat; " + advice
 	}
 }
 

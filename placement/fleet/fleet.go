@@ -72,6 +72,8 @@ type Decision struct {
 	WantsRoom bool
 	// FailedOver names the members whose replicas this decision starts to replace.
 	FailedOver []string
+	// Unmet says which of the policy's wishes the split does not meet.
+	Unmet []string
 
 	// members is sorted by name, and nil if the decision stopped before it had a split.
 	members []*member

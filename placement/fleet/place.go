@@ -82,7 +82,7 @@ func (p *pass) place() *condition.Summary {
 	}
 	p.memory.Inputs, p.memory.Rebalanced = inputs, cmp.Or(asked, p.memory.Rebalanced)
 	p.out.WantsRoom = p.out.WantsRoom || p.split.Unplaced > 0
-	p.out.members = p.all
+	p.out.members, p.out.Unmet = p.all, p.split.Unmet
 	p.involve()
 	return nil
 }

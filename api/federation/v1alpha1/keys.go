@@ -28,3 +28,12 @@ const (
 
 // ConditionReady is True on a MemberCluster while its agent is heard.
 const ConditionReady = "Ready"
+
+// Reasons of a MemberCluster's Ready condition. A new leader of the hub starts from them.
+const (
+	ReasonAgentHeard      = "AgentHeard"
+	ReasonAgentNeverHeard = "AgentNeverHeard"
+	ReasonAgentSilent     = "AgentSilent"
+	// ReasonWrittenOff is a silence that no longer counts towards a mass silence.
+	ReasonWrittenOff = "WrittenOff"
+)
