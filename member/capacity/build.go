@@ -2,11 +2,8 @@ package capacity
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"maps"
-	"math"
-	"math/bits"
 	"slices"
 	"unique"
 
@@ -26,37 +23,16 @@ const (
 	// maxShapes, over all groups, is within the schema's limits on both.
 	maxShapes    = 1024
 	maxResources = 64
-	// significantBits is what is left of an amount that is rounded down.
-	significantBits = 7
 )
 
-// precision says how far apart, in powers of two, the amounts of one shape's nodes
-// may be. With 0 they are equal.
-type precision struct{ compute, other, extended float64 }
-
-// precisions are tried in order. Only the last gives up exact extended resources.
-var precisions = []precision{
-	{0, 0, 0}, {1.0 / 32, 1.0 / 8, 0}, {1.0 / 8, 1, 0}, {1.0 / 4, 2, 0}, {1.0 / 2, 2, 0},
-	{1, 2, 0}, {1, 4, 0}, {2, 4, 0}, {4, 8, 0}, {64, 64, 0}, {4, 64, 1},
-}
-
-func (p precision) of(name corev1.ResourceName) float64 {
-	switch {
-	case name == corev1.ResourceCPU, name == corev1.ResourceMemory:
-		return p.compute
-	case extended(name):
-		return p.extended
-	}
-	return p.other
-}
-
 // Build returns the report of a snapshot. It is exact for a small cluster. To stay
-// under 100 KiB it omits labels, then rounds down and merges shapes, and last drops
-// groups, so that no node ever shows more room than it has. Counted is never cut.
+// under 100 KiB it omits labels, then merges nodes that have the same extended resources
+// free, then those that have about the same, and last drops groups. No node ever shows
+// more room than it has, and counted is never cut.
 func Build(s *Snapshot, counted map[string]int32) *federation.Capacity {
 	t := newTable(s.nodes)
 	budget := max(reportBytes-(sizeOf(counted)/countedStep+1)*countedStep, leastBytes)
-	report := &federation.Capacity{CapacitySummary: t.summarize(s.nodes), OmittedLabels: labelsToOmit(s.nodes, budget/2)}
+	report := &federation.Capacity{CapacitySummary: t.summarize(s.nodes), OmittedLabels: labelsToOmit(s.nodes, budget*3/4)}
 	budget -= sizeOf(report)
 	if len(counted) > 0 {
 		report.Counted = counted
@@ -66,21 +42,18 @@ func Build(s *Snapshot, counted map[string]int32) *federation.Capacity {
 	keep := func(key string) bool { return !omitted.Has(key) }
 	var groups []*group
 	for _, members := range groupNodes(s.nodes, keep) {
-		groups = append(groups, t.newGroup(members))
+		groups = append(groups, t.newGroup(members, keep))
 	}
-	for i, p := range precisions {
-		var shapes int
-		for _, g := range groups {
-			g.shapes = t.merge(g.rows, p)
-			shapes += len(g.shapes)
-		}
-		last := i == len(precisions)-1
-		if shapes > maxShapes && !last {
-			continue
-		}
-		var whole bool
-		if report.Groups, whole = t.fit(groups, keep, budget); whole {
-			break
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(len(b.rows)*b.weight, len(a.rows)*a.weight) })
+	shapes := t.shapesOf(groups, budget)
+
+	slices.SortStableFunc(shapes, func(a, b *shape) int { return slices.Compare(b.free, a.free) })
+	for _, s := range shapes {
+		s.group.Shapes = append(s.group.Shapes, t.word(s))
+	}
+	for _, g := range groups {
+		if len(g.Shapes) > 0 {
+			report.Groups = append(report.Groups, g.NodeGroup)
 		}
 	}
 	return report
@@ -90,6 +63,8 @@ func Build(s *Snapshot, counted map[string]int32) *federation.Capacity {
 type table struct {
 	names   []corev1.ResourceName
 	columns map[unique.Handle[corev1.ResourceName]]int
+	// plain are the columns that are not extended resources.
+	plain []int
 }
 
 // newTable takes the resources that most nodes have.
@@ -107,13 +82,16 @@ func newTable(nodes []measured) *table {
 	t := &table{columns: map[name]int{}}
 	for i, n := range names[:min(len(names), maxResources)] {
 		t.names, t.columns[n] = append(t.names, n.Value()), i
+		if !extended(n.Value()) {
+			t.plain = append(t.plain, i)
+		}
 	}
 	return t
 }
 
-func (t *table) list(row []int64) corev1.ResourceList {
+func (t *table) list(values []int64) corev1.ResourceList {
 	list := corev1.ResourceList{}
-	for i, value := range row {
+	for i, value := range values {
 		if value > 0 {
 			list[t.names[i]] = quantityOf(t.names[i], value)
 		}
@@ -136,107 +114,62 @@ func (t *table) summarize(nodes []measured) federation.CapacitySummary {
 
 // group is nodes with the same taints and kept labels.
 type group struct {
-	sample *node
-	// rows is each node's free room.
-	rows   [][]int64
-	shapes []shape
-	// devices is true if a node has extended resources, free or not.
-	devices bool
+	federation.NodeGroup
+	rows []row
+	// weight is what each of its nodes counts for. Devices raise it, free or not.
+	weight int
 }
 
-type shape struct {
-	count int32
-	free  []int64
-}
-
-func (t *table) newGroup(members []measured) *group {
-	g := &group{sample: members[0].node}
+func (t *table) newGroup(members []measured, keep func(key string) bool) *group {
+	g := &group{NodeGroup: federation.NodeGroup{Labels: map[string]string{}, Taints: members[0].taints}, weight: 1}
+	for _, handle := range members[0].labels {
+		if l := handle.Value(); keep(l.key) {
+			g.Labels[l.key] = l.value
+		}
+	}
 	for _, n := range members {
-		row := make([]int64, len(t.names))
+		r := row{free: make([]int64, len(t.names)), scores: make([]float64, 0, len(t.plain))}
 		for i, a := range n.allocatable {
 			if column, ok := t.columns[a.name]; ok {
-				row[column], g.devices = n.free[i], g.devices || extended(a.name.Value())
+				r.free[column] = n.free[i]
+			}
+			if extended(a.name.Value()) {
+				g.weight = deviceWeight
 			}
 		}
-		g.rows = append(g.rows, row)
+		g.rows = append(g.rows, r)
 	}
+	t.score(g.rows)
 	return g
 }
 
-// merge gives nodes of like room one shape, which has the least of each resource. The most common come first.
-func (t *table) merge(rows [][]int64, p precision) []shape {
-	widths := make([]float64, len(t.names))
-	for i, name := range t.names {
-		widths[i] = p.of(name)
-	}
-	var shapes []shape
-	var id []byte
-	index := map[string]int{}
-	for _, row := range rows {
-		id = id[:0]
-		for i, class := range row {
-			if class > 0 && widths[i] > 0 {
-				class = 1 + int64(math.Log2(float64(class))/widths[i])
-			}
-			id = binary.AppendVarint(id, class)
-		}
-		at, ok := index[string(id)]
-		if !ok {
-			at, index[string(id)] = len(shapes), len(shapes)
-			shapes = append(shapes, shape{free: slices.Clone(row)})
-		}
-		s := &shapes[at]
-		s.count++
-		for i, value := range row {
-			if widths[i] > 0 {
-				s.free[i] = min(s.free[i], roundDown(value))
-			}
+// shapesOf spends budget on the groups and their shapes. It always keeps some for
+// refining, since a shape that was never split shows next to no CPU or memory.
+func (t *table) shapesOf(groups []*group, budget int) []*shape {
+	for _, class := range []func(int64) int64{exactly, byMagnitude} {
+		if shapes, spare, whole := t.fit(groups, class, budget-budget/8); whole {
+			return t.refine(shapes, spare+budget/8)
 		}
 	}
-	slices.SortFunc(shapes, func(a, b shape) int { return cmp.Or(cmp.Compare(b.count, a.count), slices.Compare(b.free, a.free)) })
-	return shapes
+	shapes, spare, _ := t.fit(groups, byMagnitude, budget-budget/3)
+	return t.refine(shapes, spare+budget/3)
 }
 
-func roundDown(value int64) int64 {
-	shift := max(bits.Len64(uint64(value))-significantBits, 0)
-	return value >> shift << shift
-}
-
-// fit words as much of the groups as budget allows, and says whether that is all.
-// The largest come first, and a node with devices counts for sixteen.
-func (t *table) fit(groups []*group, keep func(key string) bool, budget int) (fitted []federation.NodeGroup, whole bool) {
-	worth := func(g *group) int {
-		if g.devices {
-			return len(g.rows) << 4
-		}
-		return len(g.rows)
-	}
-	whole, shapesLeft := true, maxShapes
-	for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b *group) int { return cmp.Compare(worth(b), worth(a)) }) {
-		if budget < leastGroupBytes {
-			return fitted, false
-		}
-		out := federation.NodeGroup{Labels: map[string]string{}, Taints: g.sample.taints}
-		for _, handle := range g.sample.labels {
-			if l := handle.Value(); keep(l.key) {
-				out.Labels[l.key] = l.value
+// fit takes a shape for each class of devices in each group, in order, as far as
+// budget allows. It returns the bytes left, and whether it took all.
+func (t *table) fit(groups []*group, class func(int64) int64, budget int) (shapes []*shape, spare int, whole bool) {
+	for _, g := range groups {
+		budget -= sizeOf(g.NodeGroup) + 1
+		classes := t.byDevices(g, class)
+		slices.SortStableFunc(classes, func(a, b *shape) int { return cmp.Compare(len(b.rows), len(a.rows)) })
+		for _, s := range classes {
+			if budget -= s.bytes; budget < 0 || len(shapes) == maxShapes {
+				return shapes, 0, false
 			}
-		}
-		left := budget - sizeOf(out) - 1
-		for _, s := range g.shapes {
-			next := federation.NodeShape{Count: s.count, Free: t.list(s.free)}
-			if left -= sizeOf(next) + 1; left < 0 || shapesLeft == 0 {
-				whole = false
-				break
-			}
-			out.Shapes, budget = append(out.Shapes, next), left
-			shapesLeft--
-		}
-		if len(out.Shapes) > 0 {
-			fitted = append(fitted, out)
+			shapes = append(shapes, s)
 		}
 	}
-	return fitted, whole
+	return shapes, budget, true
 }
 
 // sizeOf is the length of a value as JSON. What cannot be encoded fits nowhere.

@@ -11,8 +11,11 @@ import (
 )
 
 const (
-	// leastGroupBytes is about what a group with one shape takes, before labels and taints.
-	leastGroupBytes = 150
+	// A group takes about groupBytes besides its labels and taints, and shapeBytes
+	// for each of the fairShapes that it needs to tell empty nodes from full ones.
+	groupBytes = 40
+	shapeBytes = 110
+	fairShapes = 12
 	// A label with more values than this names nodes or racks, and not kinds of node.
 	maxKinds = 256
 	// maxOmitted is the schema's limit.
@@ -21,8 +24,7 @@ const (
 
 // kindWords are in the keys of labels that Pods commonly select on.
 var kindWords = []string{
-	corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelTopologyZone,
-	"instance-type", "capacity-type", "pool", "nodegroup", "accelerator", "gpu.product",
+	corev1.LabelArchStable, corev1.LabelOSStable, "instance-type", "capacity-type", "pool", "nodegroup", "accelerator", "gpu.product",
 }
 
 // labelKey is the uses of one label key.
@@ -39,16 +41,20 @@ type labelUse struct {
 }
 
 func (k *labelKey) rank() int {
-	if k.values <= maxKinds && slices.ContainsFunc(kindWords, func(word string) bool { return strings.Contains(k.name, word) }) {
+	switch {
+	case k.values > maxKinds:
+	case slices.ContainsFunc(kindWords, func(word string) bool { return strings.Contains(k.name, word) }):
 		return 0
+	case k.name == corev1.LabelTopologyZone:
+		return 1
 	}
-	return 1
+	return 2
 }
 
 // labelsToOmit returns, sorted, the label keys without which the groups take about
 // budget bytes. It does not look at free room, so Pods that come and go change no group.
 func labelsToOmit(nodes []measured, budget int) []string {
-	nodes, p := partitionByTaints(nodes, budget/2)
+	nodes, p := partitionByTaints(nodes, budget*3/4)
 	var omitted []*labelKey
 	for _, key := range keysOf(nodes) {
 		if !p.split(key, budget) {
@@ -58,7 +64,7 @@ func labelsToOmit(nodes []measured, budget int) []string {
 	// A key that cannot be listed must stay, or a rule that avoids it would match its nodes.
 	slices.SortStableFunc(omitted, func(a, b *labelKey) int { return cmp.Compare(len(b.uses), len(a.uses)) })
 	var names []string
-	room := budget / 3
+	room := budget / 5
 	for _, key := range omitted[:min(len(omitted), maxOmitted)] {
 		if room -= len(key.name) + len(`"",`); room >= 0 {
 			names = append(names, key.name)
@@ -96,7 +102,15 @@ type partition struct {
 	bytes  int
 }
 
+// part is one group. Its bytes leave out its shapes.
 type part struct{ nodes, bytes int }
+
+func (p *part) cost(nodes int) int {
+	if nodes == 0 {
+		return 0
+	}
+	return p.bytes + shapeBytes*min(nodes, fairShapes)
+}
 
 // partitionByTaints keeps the nodes of the largest parts that fit in budget. Taints
 // cannot be omitted, and a crowd of rare ones must not cost all other nodes their labels.
@@ -105,9 +119,9 @@ func partitionByTaints(nodes []measured, budget int) ([]measured, *partition) {
 	slices.SortStableFunc(groups, func(a, b []measured) int { return cmp.Compare(len(b), len(a)) })
 	kept, p := make([]measured, 0, len(nodes)), &partition{}
 	for _, members := range groups {
-		next := &part{nodes: len(members), bytes: leastGroupBytes + sizeOf(members[0].taints)}
-		if p.bytes+next.bytes <= budget {
-			p.bytes += next.bytes
+		next := &part{nodes: len(members), bytes: groupBytes + sizeOf(members[0].taints)}
+		if cost := next.cost(next.nodes); p.bytes+cost <= budget {
+			p.bytes += cost
 			kept, p.partOf = append(kept, members...), append(p.partOf, slices.Repeat([]*part{next}, len(members))...)
 		}
 	}
@@ -127,12 +141,15 @@ func (p *partition) split(key *labelKey, budget int) bool {
 		if to == nil {
 			to = &part{bytes: from.part.bytes + len(key.name) + len(use.label.Value().value) + len(`"":"",`)}
 			parts[from] = to
-			bytes += to.bytes
 		}
 		to.nodes++
-		if moved[from.part]++; moved[from.part] == from.part.nodes {
-			bytes -= from.part.bytes
-		}
+		moved[from.part]++
+	}
+	for _, to := range parts {
+		bytes += to.cost(to.nodes)
+	}
+	for from, count := range moved {
+		bytes += from.cost(from.nodes-count) - from.cost(from.nodes)
 	}
 	if bytes > budget {
 		return false
