@@ -187,6 +187,13 @@ spec:
                   ahead is set when the member runs a set that this hub's order does not
                   descend from. The agent ignores the order.
                 properties:
+                  replicas:
+                    description: replicas is the number of Instances, which is above
+                      the order's while a floor holds a removal back.
+                    format: int32
+                    maximum: 1000000
+                    minimum: 0
+                    type: integer
                   revisions:
                     description: revisions are the counts of that order, without templates.
                     items:

@@ -198,6 +198,13 @@ spec:
                       description: namespace is the set's namespace.
                       maxLength: 63
                       type: string
+                    replicas:
+                      description: replicas is the number of Instances, which is above
+                        the order's while a floor holds a removal back.
+                      format: int32
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
                     revisions:
                       description: revisions are the counts of that order, without
                         templates.

@@ -61,7 +61,7 @@ func lastOrder(set *workloads.InstanceSet) (sequence int64, id string) {
 
 // holding is what a set was last told to run, by the hub or by its owner.
 func holding(set *workloads.InstanceSet) federation.Holding {
-	var h federation.Holding
+	h := federation.Holding{Replicas: min(max(set.Status.Replicas, 0), 2*maxReplicas)}
 	sequence, _ := lastOrder(set)
 	// One edited copy must not make the hub refuse a whole report.
 	h.Sequence = min(max(sequence, 0), maxSequence)

@@ -108,7 +108,7 @@ func (m *member) takeOver() {
 			}
 			m.add(known, r.Replicas)
 		}
-		m.peak = m.total()
+		m.peak = max(m.total(), m.found.Replicas)
 	}
 	m.desired = m.total()
 }

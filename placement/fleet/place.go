@@ -40,6 +40,7 @@ func (p *pass) place() *condition.Summary {
 	var joined []placement.Cluster
 	for _, m := range p.all {
 		m.inferStable()
+		m.reprieve()
 		before += m.desired
 		if m.Health.Joined {
 			joined = append(joined, placement.Cluster{Member: m.Cluster})

@@ -115,8 +115,13 @@ func (m *member) inferStable() {
 	m.stable = m.update
 	var most int32
 	for _, r := range m.granted {
-		if r.Name != m.update.name && r.Replicas > most {
-			m.stable, most = &rendered{name: r.Name}, r.Replicas
+		// A revision of which nothing is available may be the broken one.
+		n := r.Replicas
+		if m.answered {
+			n = m.seenAt(r.Name).Available
+		}
+		if r.Name != m.update.name && n > most {
+			m.stable, most = &rendered{name: r.Name}, n
 		}
 	}
 }

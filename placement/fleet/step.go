@@ -36,6 +36,26 @@ func (m *member) overdone() int32 {
 	return max(m.updated()-m.wantNew-max(m.total()-m.desired, 0), 0)
 }
 
+// reprieve takes back a removal that was ordered as free, and then met a replica that had become
+// available. The floor has kept that replica, and it must now wait for its replacement like any other.
+func (m *member) reprieve() {
+	if !m.answered || !m.steerable() {
+		return
+	}
+	for _, r := range m.seen {
+		known := &rendered{name: r.Name}
+		switch {
+		case m.isUpdate(r.Name):
+			known = m.update
+		case r.Name == m.stable.name && m.stable.spec != nil:
+			known = m.stable
+		case m.grantedAt(r.Name) == 0:
+			continue // Nobody has its template, so it is left to lowerFloors.
+		}
+		m.add(known, clamp(servingOf(r)-m.grantedAt(r.Name), m.assured-m.total()))
+	}
+}
+
 // blocked is how many conversions were ordered as free, and then met a replica that had become available.
 func (m *member) blocked() int32 { return max(min(m.assured, m.total())-m.kept(), 0) }
 

@@ -104,6 +104,9 @@ func (p *pass) underWay() *condition.Summary {
 		if p.rollout.stage != "" {
 			progress += ", at stage " + p.rollout.stage
 		}
+		if available < p.minAvailable() {
+			progress += "; more than maxUnavailable are down, so no available replica is updated"
+		}
 		return reconciling("Updating", "%s", progress)
 	}
 	leaving := p.those(func(m *member) bool { return !m.lost && m.peak > m.desired })

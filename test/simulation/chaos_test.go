@@ -93,6 +93,7 @@ func (w *world) userEdit() {
 		w.judge.rolling = true
 		w.edit(func(spec *workloads.InstanceSetSpec) { spec.UpdateStrategy.Paused = !spec.UpdateStrategy.Paused })
 	case 7:
+		w.judge.scaledIn = true // A lower maxSurge leaves a surplus as a scale-in does.
 		w.edit(func(*workloads.InstanceSetSpec) { w.randomBudget() })
 		w.logf("user sets maxUnavailable %s, maxSurge %s", w.set.Spec.UpdateStrategy.MaxUnavailable, w.set.Spec.UpdateStrategy.MaxSurge)
 	case 8:
@@ -188,6 +189,10 @@ func (w *world) mend() (gone *member) {
 	w.lag, w.noPolicy, w.dirty = 0, false, true
 	w.judge.disturbed, w.judge.rolling = true, true
 	w.policy.Spec.Clusters, w.policy.Spec.MaxClusters = nil, nil
+	if current := w.history[w.set.Status.CurrentRevision]; current != nil && imageOf(&current.Template)[0] == 'b' {
+		// Broken replicas in a closed stage use up the budget, and only a user may open that stage.
+		w.policy.Spec.Rollout.Stages = nil
+	}
 	for _, m := range w.members {
 		m.slots, m.refusing, m.cluster.Spec = roomy, false, federation.MemberClusterSpec{}
 		if m.dead && gone == nil && w.policy.Spec.Failover.Mode != federation.ModeManual {

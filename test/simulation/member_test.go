@@ -57,6 +57,10 @@ type report struct {
 	unassigned    *federation.Holding
 }
 
+func (r report) differs(other report) bool {
+	return r.free != other.free || r.counted != other.counted || r.unassigned != other.unassigned && !reflect.DeepEqual(r.unassigned, other.unassigned)
+}
+
 type answer struct {
 	status   federation.AssignmentStatus
 	failures int32
@@ -164,6 +168,7 @@ func (m *member) reconcile() {
 		m.act(action, grant, len(m.instances) > int(goal.Replicas()))
 	}
 	snapshot := m.snapshot()
+	m.duplicate.Status.Replicas = int32(len(m.instances))
 	m.duplicate.Status.Grant = new(rollout.GrantStatus(grant, snapshot, m.now))
 	if slices.ContainsFunc(m.instances, func(in *instance) bool { return !in.Ready && m.broken(in) }) {
 		m.duplicate.Status.Grant.Trouble = "the image cannot be pulled"
@@ -238,7 +243,7 @@ func (m *member) talk() {
 		}
 		m.answers = m.answers[n:]
 	}
-	if next := m.measure(); (next.free != m.report.free || next.counted != m.report.counted || (next.unassigned == nil) != (m.report.unassigned == nil)) && !m.sitsOut() {
+	if next := m.measure(); next.differs(m.report) && !m.sitsOut() {
 		m.world.dirty = m.world.dirty || m.wantsRoom || next.unassigned != nil || m.report.unassigned != nil
 		m.report = next
 	}

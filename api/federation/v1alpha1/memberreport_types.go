@@ -67,6 +67,11 @@ type Holding struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000000000000
 	Sequence int64 `json:"sequence,omitempty"`
+	// replicas is the number of Instances, which is above the order's while a floor holds a removal back.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	Replicas int32 `json:"replicas,omitempty"`
 	// revisions are the counts of that order, without templates.
 	// +optional
 	// +listType=atomic

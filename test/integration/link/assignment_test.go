@@ -81,7 +81,7 @@ func TestRestoredHubGivesNoOrders(t *testing.T) {
 	s.order(1)
 	s.order(0) // Its sequence is now the higher, but its lineage is another.
 	status := s.answer(func(a federation.AssignmentStatus) bool { return a.Ahead != nil })
-	assert.Equal(t, &federation.Holding{Sequence: 2, Revisions: []workloads.GrantedRevision{{Name: "v1", Replicas: 3}}}, status.Ahead)
+	assert.Equal(t, &federation.Holding{Sequence: 2, Replicas: 3, Revisions: []workloads.GrantedRevision{{Name: "v1", Replicas: 3}}}, status.Ahead)
 	heartbeats(t, 3)
 	assert.Equal(t, pods, s.pods(t))
 }
@@ -152,7 +152,7 @@ func TestMissingAssignmentDeletesNothingAndSaysSo(t *testing.T) {
 	s := running(t, "missing")
 	pods := s.pods(t)
 	require.NoError(t, hub.Client.Delete(t.Context(), s.assignment()))
-	assert.Equal(t, federation.Holding{Sequence: 1, Revisions: []workloads.GrantedRevision{{Name: "v1", Replicas: 2}}}, s.unassigned())
+	assert.Equal(t, federation.Holding{Sequence: 1, Replicas: 2, Revisions: []workloads.GrantedRevision{{Name: "v1", Replicas: 2}}}, s.unassigned())
 	s.eventually(func(c *assert.CollectT) {
 		var events corev1.EventList
 		require.NoError(c, member.Client.List(t.Context(), &events, client.InNamespace("missing"), client.MatchingFields{"reason": "Unassigned"}))
