@@ -83,6 +83,7 @@ spec:
                       minAvailable is the floor: the member updates or deletes an available Instance
                       only if this many stay available. It may be above the sum of revisions.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   revisions:
@@ -126,6 +127,7 @@ spec:
                     description: stuckAfterSeconds is how long an Instance must be
                       stuck to be reported as such.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                 required:
@@ -142,11 +144,15 @@ spec:
                     description: assured is the fewest available replicas that any
                       unanswered order may leave.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   peak:
                     description: peak is the most replicas that any unanswered order
                       may have started.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 type: object
               labels:
@@ -248,6 +254,8 @@ spec:
                     available:
                       description: available is the number of available Instances.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     name:
                       description: name is the revision's name in the grant.
@@ -257,14 +265,20 @@ spec:
                       description: named is the number of Instances that scaleStrategy.instanceToDelete
                         names.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     ready:
                       description: ready is the number of ready Instances.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     replicas:
                       description: replicas is the number of Instances.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                   required:
                   - name
@@ -288,11 +302,15 @@ spec:
                 description: stuckReplicas is the number of replicas that have been
                   stuck for stuckAfterSeconds.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               terminatingReplicas:
                 description: terminatingReplicas is the number of deleted Instances
                   whose Pods are not gone.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               trouble:
                 description: trouble is the worst error among the Instances, such

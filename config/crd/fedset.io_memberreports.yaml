@@ -59,13 +59,15 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: allocatable is what those nodes offer.
                     type: object
                   counted:
                     additionalProperties:
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     description: |-
                       counted says, by Assignment name, how many Instances had all their Pods on nodes
@@ -76,7 +78,7 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: free is what no Pod has requested of that.
                     type: object
@@ -109,7 +111,7 @@ spec:
                                   anyOf:
                                   - type: integer
                                   - type: string
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 description: free is the least that each has free,
                                   Pod slots included. What is not listed is 0.
@@ -142,6 +144,7 @@ spec:
                                 description: TimeAdded represents the time at which
                                   the taint was added.
                                 format: date-time
+                                pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                                 type: string
                               value:
                                 description: The taint value corresponding to the
@@ -163,6 +166,8 @@ spec:
                     description: nodes is the number of nodes that are Ready and not
                       cordoned.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   omittedLabels:
                     description: omittedLabels are node labels that were left out

@@ -83,6 +83,8 @@ spec:
                       description: priority orders clusters. A lower one gets only
                         what higher ones cannot hold.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     selector:
                       description: selector matches the labels of MemberClusters.
@@ -157,6 +159,7 @@ spec:
                     description: afterSeconds is how old a silent member's last heartbeat
                       must be for its replicas to be replaced.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   failbackSeconds:
@@ -164,6 +167,7 @@ spec:
                     description: failbackSeconds is how long a member must be Ready
                       again before it takes replicas back.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   mode:
@@ -179,12 +183,14 @@ spec:
                       unschedulableSeconds is how long an Instance may be stuck before another cluster
                       is tried. The default is 120, or 900 in an elastic member.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                 type: object
               maxClusters:
                 description: maxClusters is the most clusters that one set may use.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               overrides:
@@ -308,6 +314,7 @@ spec:
                           description: maxReplicas is how many replicas the stage
                             updates. The rest go last.
                           format: int32
+                          maximum: 2147483647
                           minimum: 1
                           type: integer
                         name:
@@ -373,6 +380,7 @@ spec:
                           description: soakSeconds is how long the stage's replicas
                             must stay available before the next stage opens.
                           format: int32
+                          maximum: 2147483647
                           minimum: 0
                           type: integer
                       required:

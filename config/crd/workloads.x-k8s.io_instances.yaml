@@ -98,6 +98,7 @@ spec:
                             creationTimestamp:
                               format: date-time
                               nullable: true
+                              pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                               type: string
                             finalizers:
                               items:
@@ -161,6 +162,8 @@ spec:
                                             type: object
                                           weight:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         required:
                                         - preference
@@ -282,6 +285,8 @@ spec:
                                             type: object
                                           weight:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         required:
                                         - podAffinityTerm
@@ -428,6 +433,8 @@ spec:
                                             type: object
                                           weight:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         required:
                                         - podAffinityTerm
@@ -568,7 +575,7 @@ spec:
                                                   anyOf:
                                                   - type: integer
                                                   - type: string
-                                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                  pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                   x-kubernetes-int-or-string: true
                                                 resource:
                                                   type: string
@@ -649,6 +656,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -673,6 +682,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -709,6 +720,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -733,6 +746,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -752,6 +767,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -759,6 +776,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -787,6 +806,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -797,12 +818,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -812,6 +839,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -821,6 +850,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   name:
@@ -830,11 +861,15 @@ spec:
                                       properties:
                                         containerPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         hostIP:
                                           type: string
                                         hostPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         name:
                                           type: string
@@ -855,6 +890,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -862,6 +899,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -890,6 +929,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -900,12 +941,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -915,6 +962,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -924,6 +973,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   resizePolicy:
@@ -956,7 +1007,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                       requests:
@@ -964,7 +1015,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                     type: object
@@ -982,6 +1033,8 @@ spec:
                                             values:
                                               items:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               type: array
                                           required:
@@ -1072,6 +1125,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -1079,6 +1134,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -1107,6 +1164,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -1117,12 +1176,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -1132,6 +1197,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -1141,6 +1208,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   stdin:
@@ -1284,7 +1353,7 @@ spec:
                                                   anyOf:
                                                   - type: integer
                                                   - type: string
-                                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                  pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                   x-kubernetes-int-or-string: true
                                                 resource:
                                                   type: string
@@ -1365,6 +1434,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1389,6 +1460,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1425,6 +1498,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1449,6 +1524,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1468,6 +1545,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -1475,6 +1554,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -1503,6 +1584,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -1513,12 +1596,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -1528,6 +1617,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -1537,6 +1628,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   name:
@@ -1546,11 +1639,15 @@ spec:
                                       properties:
                                         containerPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         hostIP:
                                           type: string
                                         hostPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         name:
                                           type: string
@@ -1571,6 +1668,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -1578,6 +1677,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -1606,6 +1707,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -1616,12 +1719,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -1631,6 +1740,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -1640,6 +1751,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   resizePolicy:
@@ -1672,7 +1785,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                       requests:
@@ -1680,7 +1793,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                     type: object
@@ -1698,6 +1811,8 @@ spec:
                                             values:
                                               items:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               type: array
                                           required:
@@ -1788,6 +1903,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -1795,6 +1912,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -1823,6 +1942,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -1833,12 +1954,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -1848,6 +1975,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -1857,6 +1986,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   stdin:
@@ -2027,7 +2158,7 @@ spec:
                                                   anyOf:
                                                   - type: integer
                                                   - type: string
-                                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                  pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                   x-kubernetes-int-or-string: true
                                                 resource:
                                                   type: string
@@ -2108,6 +2239,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -2132,6 +2265,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -2168,6 +2303,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -2192,6 +2329,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -2211,6 +2350,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -2218,6 +2359,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -2246,6 +2389,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -2256,12 +2401,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -2271,6 +2422,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -2280,6 +2433,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   name:
@@ -2289,11 +2444,15 @@ spec:
                                       properties:
                                         containerPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         hostIP:
                                           type: string
                                         hostPort:
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                         name:
                                           type: string
@@ -2314,6 +2473,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -2321,6 +2482,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -2349,6 +2512,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -2359,12 +2524,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -2374,6 +2545,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -2383,6 +2556,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   resizePolicy:
@@ -2415,7 +2590,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                       requests:
@@ -2423,7 +2598,7 @@ spec:
                                           anyOf:
                                           - type: integer
                                           - type: string
-                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                           x-kubernetes-int-or-string: true
                                         type: object
                                     type: object
@@ -2441,6 +2616,8 @@ spec:
                                             values:
                                               items:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               type: array
                                           required:
@@ -2531,6 +2708,8 @@ spec:
                                         type: object
                                       failureThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       grpc:
                                         properties:
@@ -2538,6 +2717,8 @@ spec:
                                             type: string
                                           port:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           service:
                                             type: string
@@ -2566,6 +2747,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                           protocol:
                                             type: string
@@ -2576,12 +2759,18 @@ spec:
                                         type: object
                                       initialDelaySeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       periodSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       successThreshold:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       tcpSocket:
                                         properties:
@@ -2591,6 +2780,8 @@ spec:
                                             anyOf:
                                             - type: integer
                                             - type: string
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             x-kubernetes-int-or-string: true
                                         required:
                                         - port
@@ -2600,6 +2791,8 @@ spec:
                                         type: integer
                                       timeoutSeconds:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                     type: object
                                   stdin:
@@ -2674,13 +2867,15 @@ spec:
                                 anyOf:
                                 - type: integer
                                 - type: string
-                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                 x-kubernetes-int-or-string: true
                               type: object
                             preemptionPolicy:
                               type: string
                             priority:
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             priorityClassName:
                               type: string
@@ -2724,7 +2919,7 @@ spec:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                                 requests:
@@ -2732,7 +2927,7 @@ spec:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                               type: object
@@ -2894,9 +3089,13 @@ spec:
                                     type: array
                                   maxSkew:
                                     format: int32
+                                    maximum: 2147483647
+                                    minimum: -2147483648
                                     type: integer
                                   minDomains:
                                     format: int32
+                                    maximum: 2147483647
+                                    minimum: -2147483648
                                     type: integer
                                   nodeAffinityPolicy:
                                     type: string
@@ -2921,6 +3120,8 @@ spec:
                                         type: string
                                       partition:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       readOnly:
                                         type: boolean
@@ -3001,6 +3202,8 @@ spec:
                                     properties:
                                       defaultMode:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       defaultUser:
                                         format: int64
@@ -3012,6 +3215,8 @@ spec:
                                               type: string
                                             mode:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             path:
                                               type: string
@@ -3052,6 +3257,8 @@ spec:
                                     properties:
                                       defaultMode:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       defaultUser:
                                         format: int64
@@ -3070,6 +3277,8 @@ spec:
                                               type: object
                                             mode:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             path:
                                               type: string
@@ -3081,7 +3290,7 @@ spec:
                                                   anyOf:
                                                   - type: integer
                                                   - type: string
-                                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                  pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                   x-kubernetes-int-or-string: true
                                                 resource:
                                                   type: string
@@ -3102,12 +3311,14 @@ spec:
                                         type: string
                                       mode:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       sizeLimit:
                                         anyOf:
                                         - type: integer
                                         - type: string
-                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                         x-kubernetes-int-or-string: true
                                     type: object
                                   ephemeral:
@@ -3172,7 +3383,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     type: object
                                                   requests:
@@ -3180,7 +3391,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     type: object
                                                 type: object
@@ -3226,6 +3437,8 @@ spec:
                                         type: string
                                       lun:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       readOnly:
                                         type: boolean
@@ -3271,6 +3484,8 @@ spec:
                                         type: string
                                       partition:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       pdName:
                                         type: string
@@ -3334,6 +3549,8 @@ spec:
                                         type: string
                                       lun:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       portals:
                                         items:
@@ -3400,6 +3617,8 @@ spec:
                                     properties:
                                       defaultMode:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       defaultUser:
                                         format: int64
@@ -3455,6 +3674,8 @@ spec:
                                                         type: string
                                                       mode:
                                                         format: int32
+                                                        maximum: 2147483647
+                                                        minimum: -2147483648
                                                         type: integer
                                                       path:
                                                         type: string
@@ -3487,6 +3708,8 @@ spec:
                                                         type: object
                                                       mode:
                                                         format: int32
+                                                        maximum: 2147483647
+                                                        minimum: -2147483648
                                                         type: integer
                                                       path:
                                                         type: string
@@ -3498,7 +3721,7 @@ spec:
                                                             anyOf:
                                                             - type: integer
                                                             - type: string
-                                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                            pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                             x-kubernetes-int-or-string: true
                                                           resource:
                                                             type: string
@@ -3525,6 +3748,8 @@ spec:
                                                   type: string
                                                 maxExpirationSeconds:
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 signerName:
                                                   type: string
@@ -3548,6 +3773,8 @@ spec:
                                                         type: string
                                                       mode:
                                                         format: int32
+                                                        maximum: 2147483647
+                                                        minimum: -2147483648
                                                         type: integer
                                                       path:
                                                         type: string
@@ -3661,6 +3888,8 @@ spec:
                                     properties:
                                       defaultMode:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       defaultUser:
                                         format: int64
@@ -3672,6 +3901,8 @@ spec:
                                               type: string
                                             mode:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             path:
                                               type: string
@@ -3747,6 +3978,7 @@ spec:
                         description: scheduleTimeoutSeconds is how long the scheduler
                           holds nodes for an incomplete gang.
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                     type: object
@@ -3818,6 +4050,8 @@ spec:
                 description: collisionCount is the collision count that went into
                   updateRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               componentStatuses:
                 description: componentStatuses counts the Pods of each component.
@@ -3828,6 +4062,8 @@ spec:
                       description: availableReplicas is the number of Ready Pods that
                         are not about to be changed.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     name:
                       description: name is the component's name.
@@ -3835,24 +4071,34 @@ spec:
                     readyReplicas:
                       description: readyReplicas is the number of Ready Pods.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     replicas:
                       description: replicas is the number of Pods.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     scheduledReplicas:
                       description: scheduledReplicas is the number of Pods that have
                         a node.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     updatedReadyReplicas:
                       description: updatedReadyReplicas is the number of Ready Pods
                         at updateRevision.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     updatedReplicas:
                       description: updatedReplicas is the number of Pods at updateRevision.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                   required:
                   - availableReplicas
@@ -3878,6 +4124,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -3966,6 +4213,8 @@ spec:
                   count:
                     description: count is the number of restarts so far.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   message:
                     description: message names the Pod that crashed or was lost.
@@ -3974,11 +4223,14 @@ spec:
                     description: streak is the number of restarts in quick succession.
                       The back-off grows with it.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   time:
                     description: time is when the Pods were deleted or, during a back-off,
                       will be.
                     format: date-time
+                    pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                 required:
                 - count

@@ -77,6 +77,8 @@ spec:
                     description: |-
                       maxUnavailable is the number of whole Instances that drains may take in one
                       cluster at a time. A percentage is of that cluster's replicas, and rounds up.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: use a whole number from 0 to 100000, or a percentage
@@ -106,6 +108,7 @@ spec:
                       minAvailable is the floor: the member updates or deletes an available Instance
                       only if this many stay available. It may be above the sum of revisions.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   revisions:
@@ -149,6 +152,7 @@ spec:
                     description: stuckAfterSeconds is how long an Instance must be
                       stuck to be reported as such.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                 required:
@@ -200,6 +204,7 @@ spec:
                                 creationTimestamp:
                                   format: date-time
                                   nullable: true
+                                  pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                                   type: string
                                 finalizers:
                                   items:
@@ -263,6 +268,8 @@ spec:
                                                 type: object
                                               weight:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                             required:
                                             - preference
@@ -384,6 +391,8 @@ spec:
                                                 type: object
                                               weight:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                             required:
                                             - podAffinityTerm
@@ -530,6 +539,8 @@ spec:
                                                 type: object
                                               weight:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                             required:
                                             - podAffinityTerm
@@ -670,7 +681,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -751,6 +762,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -775,6 +788,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -811,6 +826,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -835,6 +852,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -854,6 +873,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -861,6 +882,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -889,6 +912,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -899,12 +924,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -914,6 +945,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -923,6 +956,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       name:
@@ -932,11 +967,15 @@ spec:
                                           properties:
                                             containerPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             hostIP:
                                               type: string
                                             hostPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             name:
                                               type: string
@@ -957,6 +996,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -964,6 +1005,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -992,6 +1035,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1002,12 +1047,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -1017,6 +1068,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1026,6 +1079,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       resizePolicy:
@@ -1058,7 +1113,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                           requests:
@@ -1066,7 +1121,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                         type: object
@@ -1084,6 +1139,8 @@ spec:
                                                 values:
                                                   items:
                                                     format: int32
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     type: integer
                                                   type: array
                                               required:
@@ -1174,6 +1231,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -1181,6 +1240,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -1209,6 +1270,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1219,12 +1282,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -1234,6 +1303,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1243,6 +1314,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       stdin:
@@ -1386,7 +1459,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -1467,6 +1540,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -1491,6 +1566,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -1527,6 +1604,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -1551,6 +1630,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -1570,6 +1651,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -1577,6 +1660,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -1605,6 +1690,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1615,12 +1702,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -1630,6 +1723,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1639,6 +1734,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       name:
@@ -1648,11 +1745,15 @@ spec:
                                           properties:
                                             containerPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             hostIP:
                                               type: string
                                             hostPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             name:
                                               type: string
@@ -1673,6 +1774,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -1680,6 +1783,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -1708,6 +1813,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1718,12 +1825,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -1733,6 +1846,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1742,6 +1857,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       resizePolicy:
@@ -1774,7 +1891,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                           requests:
@@ -1782,7 +1899,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                         type: object
@@ -1800,6 +1917,8 @@ spec:
                                                 values:
                                                   items:
                                                     format: int32
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     type: integer
                                                   type: array
                                               required:
@@ -1890,6 +2009,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -1897,6 +2018,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -1925,6 +2048,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -1935,12 +2060,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -1950,6 +2081,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -1959,6 +2092,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       stdin:
@@ -2129,7 +2264,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -2210,6 +2345,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -2234,6 +2371,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -2270,6 +2409,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                   protocol:
                                                     type: string
@@ -2294,6 +2435,8 @@ spec:
                                                     anyOf:
                                                     - type: integer
                                                     - type: string
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     x-kubernetes-int-or-string: true
                                                 required:
                                                 - port
@@ -2313,6 +2456,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -2320,6 +2465,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -2348,6 +2495,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -2358,12 +2507,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -2373,6 +2528,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -2382,6 +2539,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       name:
@@ -2391,11 +2550,15 @@ spec:
                                           properties:
                                             containerPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             hostIP:
                                               type: string
                                             hostPort:
                                               format: int32
+                                              maximum: 2147483647
+                                              minimum: -2147483648
                                               type: integer
                                             name:
                                               type: string
@@ -2416,6 +2579,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -2423,6 +2588,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -2451,6 +2618,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -2461,12 +2630,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -2476,6 +2651,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -2485,6 +2662,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       resizePolicy:
@@ -2517,7 +2696,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                           requests:
@@ -2525,7 +2704,7 @@ spec:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             type: object
                                         type: object
@@ -2543,6 +2722,8 @@ spec:
                                                 values:
                                                   items:
                                                     format: int32
+                                                    maximum: 2147483647
+                                                    minimum: -2147483648
                                                     type: integer
                                                   type: array
                                               required:
@@ -2633,6 +2814,8 @@ spec:
                                             type: object
                                           failureThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           grpc:
                                             properties:
@@ -2640,6 +2823,8 @@ spec:
                                                 type: string
                                               port:
                                                 format: int32
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 type: integer
                                               service:
                                                 type: string
@@ -2668,6 +2853,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                               protocol:
                                                 type: string
@@ -2678,12 +2865,18 @@ spec:
                                             type: object
                                           initialDelaySeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           periodSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           successThreshold:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           tcpSocket:
                                             properties:
@@ -2693,6 +2886,8 @@ spec:
                                                 anyOf:
                                                 - type: integer
                                                 - type: string
+                                                maximum: 2147483647
+                                                minimum: -2147483648
                                                 x-kubernetes-int-or-string: true
                                             required:
                                             - port
@@ -2702,6 +2897,8 @@ spec:
                                             type: integer
                                           timeoutSeconds:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                         type: object
                                       stdin:
@@ -2776,13 +2973,15 @@ spec:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   type: object
                                 preemptionPolicy:
                                   type: string
                                 priority:
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 priorityClassName:
                                   type: string
@@ -2826,7 +3025,7 @@ spec:
                                         anyOf:
                                         - type: integer
                                         - type: string
-                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                         x-kubernetes-int-or-string: true
                                       type: object
                                     requests:
@@ -2834,7 +3033,7 @@ spec:
                                         anyOf:
                                         - type: integer
                                         - type: string
-                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                         x-kubernetes-int-or-string: true
                                       type: object
                                   type: object
@@ -2996,9 +3195,13 @@ spec:
                                         type: array
                                       maxSkew:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       minDomains:
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       nodeAffinityPolicy:
                                         type: string
@@ -3023,6 +3226,8 @@ spec:
                                             type: string
                                           partition:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           readOnly:
                                             type: boolean
@@ -3103,6 +3308,8 @@ spec:
                                         properties:
                                           defaultMode:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           defaultUser:
                                             format: int64
@@ -3114,6 +3321,8 @@ spec:
                                                   type: string
                                                 mode:
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   type: string
@@ -3154,6 +3363,8 @@ spec:
                                         properties:
                                           defaultMode:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           defaultUser:
                                             format: int64
@@ -3172,6 +3383,8 @@ spec:
                                                   type: object
                                                 mode:
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   type: string
@@ -3183,7 +3396,7 @@ spec:
                                                       anyOf:
                                                       - type: integer
                                                       - type: string
-                                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                      pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -3204,12 +3417,14 @@ spec:
                                             type: string
                                           mode:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           sizeLimit:
                                             anyOf:
                                             - type: integer
                                             - type: string
-                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                             x-kubernetes-int-or-string: true
                                         type: object
                                       ephemeral:
@@ -3274,7 +3489,7 @@ spec:
                                                           anyOf:
                                                           - type: integer
                                                           - type: string
-                                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                           x-kubernetes-int-or-string: true
                                                         type: object
                                                       requests:
@@ -3282,7 +3497,7 @@ spec:
                                                           anyOf:
                                                           - type: integer
                                                           - type: string
-                                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                          pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                           x-kubernetes-int-or-string: true
                                                         type: object
                                                     type: object
@@ -3328,6 +3543,8 @@ spec:
                                             type: string
                                           lun:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           readOnly:
                                             type: boolean
@@ -3373,6 +3590,8 @@ spec:
                                             type: string
                                           partition:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           pdName:
                                             type: string
@@ -3436,6 +3655,8 @@ spec:
                                             type: string
                                           lun:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           portals:
                                             items:
@@ -3502,6 +3723,8 @@ spec:
                                         properties:
                                           defaultMode:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           defaultUser:
                                             format: int64
@@ -3557,6 +3780,8 @@ spec:
                                                             type: string
                                                           mode:
                                                             format: int32
+                                                            maximum: 2147483647
+                                                            minimum: -2147483648
                                                             type: integer
                                                           path:
                                                             type: string
@@ -3589,6 +3814,8 @@ spec:
                                                             type: object
                                                           mode:
                                                             format: int32
+                                                            maximum: 2147483647
+                                                            minimum: -2147483648
                                                             type: integer
                                                           path:
                                                             type: string
@@ -3600,7 +3827,7 @@ spec:
                                                                 anyOf:
                                                                 - type: integer
                                                                 - type: string
-                                                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                                                pattern: ^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                                                                 x-kubernetes-int-or-string: true
                                                               resource:
                                                                 type: string
@@ -3627,6 +3854,8 @@ spec:
                                                       type: string
                                                     maxExpirationSeconds:
                                                       format: int32
+                                                      maximum: 2147483647
+                                                      minimum: -2147483648
                                                       type: integer
                                                     signerName:
                                                       type: string
@@ -3650,6 +3879,8 @@ spec:
                                                             type: string
                                                           mode:
                                                             format: int32
+                                                            maximum: 2147483647
+                                                            minimum: -2147483648
                                                             type: integer
                                                           path:
                                                             type: string
@@ -3763,6 +3994,8 @@ spec:
                                         properties:
                                           defaultMode:
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           defaultUser:
                                             format: int64
@@ -3774,6 +4007,8 @@ spec:
                                                   type: string
                                                 mode:
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   type: string
@@ -3850,6 +4085,7 @@ spec:
                             description: scheduleTimeoutSeconds is how long the scheduler
                               holds nodes for an incomplete gang.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0
                             type: integer
                         type: object
@@ -3967,6 +4203,7 @@ spec:
                 description: minReadySeconds is how long an Instance must be ready
                   to count as available.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               progressDeadlineSeconds:
@@ -3975,6 +4212,7 @@ spec:
                   progressDeadlineSeconds is how long the set may make no progress before it is
                   Stalled. Work goes on. A pause, a soak or a wait for approval stops the clock.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               replicas:
@@ -3989,6 +4227,7 @@ spec:
                 description: revisionHistoryLimit is the number of revisions kept
                   beyond those in use.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               scaleStrategy:
@@ -4011,6 +4250,8 @@ spec:
                     description: |-
                       maxUnavailable is how many Instances may be starting at once in a scale-out.
                       A percentage rounds up, and at least one may always start. Unlimited by default.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: use a whole number from 0 to 100000, or a percentage
@@ -4079,6 +4320,7 @@ spec:
                         description: gracePeriodSeconds is the wait between marking
                           Pods unready and changing them.
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                     type: object
@@ -4089,6 +4331,8 @@ spec:
                     description: |-
                       maxSurge is how many Instances may run above replicas, in a rollout or a
                       named deletion. A percentage rounds up.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: use a whole number from 0 to 100000, or a percentage
@@ -4102,6 +4346,8 @@ spec:
                     description: |-
                       maxUnavailable is how many Instances an update may leave unavailable. A
                       percentage rounds up, or down when maxSurge is above zero.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: use a whole number from 0 to 100000, or a percentage
@@ -4114,6 +4360,8 @@ spec:
                     description: |-
                       partition is how many Instances stay on the old revision. A percentage rounds
                       up, but one below 100% updates at least one. Raising it rolls back.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: use a whole number from 0 to 100000, or a percentage
@@ -4157,6 +4405,8 @@ spec:
                 description: availableReplicas is the number of Instances that have
                   been ready for minReadySeconds.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               clusters:
                 description: clusters lists, on a hub, the members with replicas or
@@ -4169,11 +4419,15 @@ spec:
                       description: availableReplicas is the number of available Instances
                         there.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     desiredReplicas:
                       description: desiredReplicas is the share that placement gave
                         this member.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     message:
                       description: message is the member's trouble if it has any,
@@ -4187,15 +4441,21 @@ spec:
                       description: readyReplicas is the number of ready Instances
                         there.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     replicas:
                       description: replicas is the number of Instances there.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     updatedReplicas:
                       description: updatedReplicas is the number of Instances there
                         at updateRevision.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                   required:
                   - availableReplicas
@@ -4211,6 +4471,8 @@ spec:
                 description: collisionCount counts clashes between the hashes of different
                   templates.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               conditions:
                 description: conditions are Ready, Available, Reconciling, Stalled,
@@ -4224,6 +4486,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -4276,6 +4539,8 @@ spec:
               currentReplicas:
                 description: currentReplicas is the number of Instances at currentRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               currentRevision:
                 description: currentRevision is the last revision that was rolled
@@ -4285,6 +4550,8 @@ spec:
                 description: expectedUpdatedReplicas is how many Instances the partition
                   lets reach updateRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               fleet:
                 description: fleet is what the hub remembers between passes. It is
@@ -4299,6 +4566,8 @@ spec:
                         limit:
                           description: limit is how many replicas did start there.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         name:
                           description: name is the MemberCluster's name.
@@ -4306,6 +4575,7 @@ spec:
                         since:
                           description: since is when the limit was set.
                           format: date-time
+                          pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                           type: string
                       required:
                       - limit
@@ -4366,6 +4636,7 @@ spec:
                         description: soakingSince is when the open stage was last
                           found complete.
                         format: date-time
+                        pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                         type: string
                     type: object
                 type: object
@@ -4383,6 +4654,8 @@ spec:
                         available:
                           description: available is the number of available Instances.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         name:
                           description: name is the revision's name in the grant.
@@ -4392,14 +4665,20 @@ spec:
                           description: named is the number of Instances that scaleStrategy.instanceToDelete
                             names.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         ready:
                           description: ready is the number of ready Instances.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         replicas:
                           description: replicas is the number of Instances.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                       required:
                       - name
@@ -4423,11 +4702,15 @@ spec:
                     description: stuckReplicas is the number of replicas that have
                       been stuck for stuckAfterSeconds.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   terminatingReplicas:
                     description: terminatingReplicas is the number of deleted Instances
                       whose Pods are not gone.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   trouble:
                     description: trouble is the worst error among the Instances, such
@@ -4443,6 +4726,7 @@ spec:
                   lastProgressTime is when progressDeadlineSeconds last started to count. It is
                   empty while the set is settled or the clock is stopped.
                 format: date-time
+                pattern: ^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               observedGeneration:
                 description: observedGeneration is the generation that this status
@@ -4452,25 +4736,35 @@ spec:
               readyReplicas:
                 description: readyReplicas is the number of ready Instances.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               replicas:
                 description: replicas is the number of Instances, surge and surplus
                   included.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               scaleReplicas:
                 description: scaleReplicas is replicas without surge and surplus.
                   The scale subresource shows it.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               unknownReplicas:
                 description: unknownReplicas is the number of replicas in silent members.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               unplacedReplicas:
                 description: unplacedReplicas is the number of replicas that wait
                   on the hub for a cluster.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               updateRevision:
                 description: updateRevision is the revision of the template.
@@ -4479,15 +4773,21 @@ spec:
                 description: updatedAvailableReplicas is the number of available Instances
                   at updateRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               updatedReadyReplicas:
                 description: updatedReadyReplicas is the number of ready Instances
                   at updateRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               updatedReplicas:
                 description: updatedReplicas is the number of Instances at updateRevision.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:

@@ -2,6 +2,7 @@ package instanceset_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -60,4 +61,19 @@ func TestManifestIsCheckedAndKeepsItsMetadata(t *testing.T) {
 	assert.Subset(t, pod.Labels, map[string]string{"app": "chat", "tier": "gold", workloads.SetLabel: "chat"})
 	assert.Equal(t, "kept", pod.Annotations["note"])
 	require.ErrorContains(t, apply("other", "containers"), "selector is immutable")
+}
+
+// One stored object that Go cannot decode would stop the watch of every set.
+func TestValuesThatGoCannotDecodeAreRefused(t *testing.T) {
+	f := newFixture(t)
+	apply := func(fields string) error {
+		changed := strings.Replace(fmt.Sprintf(manifest, "chat", "containers"), `image: "app:1"`, `image: "app:1", `+fields, 1)
+		_, err := cluster.KubectlWithInput(t.Context(), changed, "apply", "--dry-run=server", "-n", f.key.Namespace, "-f", "-")
+		return err
+	}
+	assert.NoError(t, apply(`resources: {limits: {cpu: "1e3", memory: 1.5Gi, nvidia.com/gpu: 8}}, readinessProbe: {tcpSocket: {port: http}}`))
+	assert.ErrorContains(t, apply(`resources: {limits: {cpu: "1e1.5"}}`), "limits.cpu")
+	assert.ErrorContains(t, apply(`resources: {limits: {cpu: "1e-999999999"}}`), "limits.cpu")
+	assert.ErrorContains(t, apply(`readinessProbe: {tcpSocket: {port: 99999999999}}`), "tcpSocket.port")
+	assert.ErrorContains(t, apply(`ports: [{containerPort: 99999999999}]`), "containerPort")
 }

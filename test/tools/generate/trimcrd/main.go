@@ -1,4 +1,4 @@
-// Command trimcrd shrinks the Pod schemas in generated CRDs, in place.
+// Command trimcrd shrinks the Pod schemas in generated CRDs, and tightens their scalars, in place.
 //
 // With descriptions a CRD passes the 256 KiB that `kubectl apply` allows. Defaults,
 // list types and rules go too: the member's API server applies its own to each Pod,
@@ -6,7 +6,9 @@
 package main
 
 import (
+	"cmp"
 	"log"
+	"math"
 	"os"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -44,6 +46,7 @@ func trimFile(path string) error {
 	}
 	for _, version := range crd.Spec.Versions {
 		walk(version.Schema.OpenAPIV3Schema, trimPodTemplate)
+		walk(version.Schema.OpenAPIV3Schema, tighten)
 	}
 	if data, err = yaml.Marshal(crd); err != nil {
 		return err
@@ -63,6 +66,19 @@ func trimPodTemplate(s *schema) {
 	s.Description = description
 	// kubectl prints `creationTimestamp: null` in Pod templates, and people paste that.
 	s.Properties["metadata"].Properties["creationTimestamp"] = schema{Type: "string", Format: "date-time", Nullable: true}
+}
+
+// tighten refuses values that the generated schema allows and Go cannot decode, or
+// takes minutes to. One such object would stop the watch of its whole kind.
+func tighten(s *schema) {
+	switch {
+	case s.XIntOrString && s.Pattern != "":
+		s.Pattern = `^[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$`
+	case s.XIntOrString, s.Format == "int32":
+		s.Minimum, s.Maximum = cmp.Or(s.Minimum, new(float64(math.MinInt32))), cmp.Or(s.Maximum, new(float64(math.MaxInt32)))
+	case s.Format == "date-time":
+		s.Pattern = `^[-0-9]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$`
+	}
 }
 
 func walk(s *schema, visit func(*schema)) {
