@@ -228,7 +228,8 @@ func (j *judge) checkGates(w *world, o observed, d *fleet.Decision) {
 	for i, spec := range after(w, d) {
 		m := w.members[i]
 		sum += min(updated(spec), desired(&d.Status, m.cluster.Name))
-		if spec.Adopt || m.assignment != nil && updated(spec) <= updated(&m.assignment.Spec) || updated(spec) == 0 {
+		// Taking back the removal of a replica that the member reported spreads nothing.
+		if spec.Adopt || updated(spec) <= max(m.ordered(updated), m.reported(image)) {
 			continue
 		}
 		spreads = true
@@ -245,6 +246,25 @@ func (j *judge) checkGates(w *world, o observed, d *fleet.Decision) {
 	if spreads && sum > o.Replicas-o.Partition && !j.overridesChanged(w, current) {
 		w.fail("%d replicas get %s, and the partition allows %d", sum, image, o.Replicas-o.Partition)
 	}
+}
+
+func (m *member) ordered(count func(*federation.AssignmentSpec) int32) int32 {
+	if m.assignment == nil {
+		return 0
+	}
+	return count(&m.assignment.Spec)
+}
+
+func (m *member) reported(image string) (n int32) {
+	if m.assignment == nil {
+		return 0
+	}
+	for _, r := range m.assignment.Status.Revisions {
+		if m.images[r.Name] == image {
+			n += r.Available
+		}
+	}
+	return n
 }
 
 // overridesChanged is true when one image may stand for two revisions, which checkGates cannot tell apart.
