@@ -38,14 +38,14 @@ func restConfig(kubeconfig, kubeContext string) (*rest.Config, error) {
 }
 
 // connect returns an uncached client, for a command that ends.
-func connect(cmd *cobra.Command, cfg *rest.Config, timeout time.Duration) (client.Client, error) {
+func connect(cmd *cobra.Command, cfg *rest.Config, timeout time.Duration) (client.WithWatch, error) {
 	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
 	log.SetLogger(logr.Discard())
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS, cfg.Burst = 50, 100
 	cfg.Timeout = min(timeout, requestTimeout)
 	cfg.WarningHandler = rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
-	return client.New(cfg, client.Options{Scheme: scheme.New()})
+	return client.NewWithWatch(cfg, client.Options{Scheme: scheme.New()})
 }
 
 // withTimeout returns the command's context, bounded by --timeout.

@@ -63,6 +63,7 @@ The exit code is 0 on success and 1 on failure.`,
 	global.AddFlags(root.PersistentFlags())
 	addGroup(root, "Set up a fleet:", newInit(global), newJoin(global))
 	addGroup(root, "Preview a change:", newPlan(global))
+	addGroup(root, "Operate a fleet:", newRollout(global), newRebalance(global), newCordon(global), newUncordon(global), newDrain(global))
 	addGroup(root, "Run the controllers:", newHub(global), newAgent(global))
 	root.AddCommand(newVersion())
 

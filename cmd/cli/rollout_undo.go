@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fedset/fedset/cmd/operate"
+	"github.com/fedset/fedset/config"
+)
+
+func newRolloutUndo(global *config.Global) *cobra.Command {
+	var request config.Request
+	var settings config.Undo
+	return onSet(&cobra.Command{
+		Use:   "undo SET",
+		Short: "Go back to an earlier template",
+		Long: `Give a set the template of a stored revision. By default that is the current revision
+during a rollout, and else the one before, so a second undo can undo the first.
+The policy's overrides are not changed; the command says if the revision had others.
+
+The exit code is 0 if the set now has that template. It is 1 if there is no such
+revision, or it differs only in the overrides.`,
+		Example: `  # Call off a rollout, or take back the last one
+  fedset rollout undo chat -n llm
+
+  # Go back further
+  fedset rollout undo chat -n llm --to-revision 3`,
+	}, global, &request.Timeout, config.All{&request, &settings}, func(ctx context.Context, _ *cobra.Command, o operate.Operator, key client.ObjectKey) (string, error) {
+		return o.Undo(ctx, key, settings.ToRevision)
+	})
+}
