@@ -81,12 +81,15 @@ func (s *Process) Validate() error {
 type Hub struct {
 	Process
 	MemberTimeout time.Duration
+
+	EnrollNamespaces []string
 }
 
 // AddFlags implements Settings.
 func (s *Hub) AddFlags(flags *pflag.FlagSet) {
 	s.Process.AddFlags(flags)
 	flags.DurationVar(&s.MemberTimeout, "member-timeout", 40*time.Second, "time without a heartbeat after which a member is silent; allow several heartbeats")
+	flags.StringSliceVar(&s.EnrollNamespaces, "enroll-namespaces", nil, "namespaces whose Clusters and kubeconfig Secrets, labelled fedset.io/enroll=true, become members (default: none)")
 }
 
 // Validate implements Settings.

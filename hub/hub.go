@@ -27,6 +27,8 @@ type Options struct {
 	Workers int
 	// MemberTimeout is how long a member may send no heartbeat before it is silent.
 	MemberTimeout time.Duration
+	// EnrollNamespaces hold the Clusters and kubeconfig Secrets to enrol. None turns enrolment off.
+	EnrollNamespaces []string
 }
 
 // CacheOptions keeps the hub cluster's unrelated objects out of memory.

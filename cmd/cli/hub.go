@@ -36,7 +36,7 @@ func runHub(cmd *cobra.Command, global *config.Global, settings config.Hub) erro
 	if err != nil {
 		return err
 	}
-	if err := hub.Setup(mgr, hub.Options{Workers: settings.Workers, MemberTimeout: settings.MemberTimeout}); err != nil {
+	if err := hub.Setup(mgr, hub.Options{Workers: settings.Workers, MemberTimeout: settings.MemberTimeout, EnrollNamespaces: settings.EnrollNamespaces}); err != nil {
 		return err
 	}
 	return p.run(cmd.Context(), mgr, mgr.Start)
