@@ -222,7 +222,7 @@ func patchTemplate(template *corev1.PodTemplateSpec, patch []byte) (err error) {
 // withRegistry replaces an image's host, by the rule that container runtimes use to find it.
 func withRegistry(image, registry string) string {
 	host, path, hasSlash := strings.Cut(image, "/")
-	if !hasSlash || !strings.ContainsAny(host, ".:") && host != "localhost" {
+	if !hasSlash || !strings.ContainsAny(host, ".:") && host != "localhost" && host == strings.ToLower(host) {
 		host, path = "docker.io", image
 	}
 	if (host == "docker.io" || host == "index.docker.io") && !strings.Contains(path, "/") {

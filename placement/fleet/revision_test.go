@@ -1,0 +1,106 @@
+package fleet
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+)
+
+func template() workloads.InstanceSpec {
+	pod := func(image string) corev1.PodTemplateSpec {
+		return corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			InitContainers: []corev1.Container{{Name: "fetch", Image: "ghcr.io/acme/fetch"}},
+			Containers:     []corev1.Container{{Name: "server", Image: image}},
+		}}
+	}
+	return workloads.InstanceSpec{Components: []workloads.Component{{Name: "leader", Template: pod("leader:v1")}, {Name: "worker", Template: pod("worker:v1")}}}
+}
+
+func patch(text string) *runtime.RawExtension { return &runtime.RawExtension{Raw: []byte(text)} }
+
+func renderFor(t *testing.T, cluster string, overrides ...federation.Override) (*rendered, error) {
+	t.Helper()
+	r, err := newRenderer(&Revision{Template: template(), Overrides: overrides})
+	require.NoError(t, err)
+	return r.render(&federation.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: cluster}})
+}
+
+func TestRegistryReplacesOnlyTheHost(t *testing.T) {
+	for image, want := range map[string]string{
+		"nginx":                      "m.example/library/nginx",
+		"nginx:1.27":                 "m.example/library/nginx:1.27",
+		"nginx@sha256:ab":            "m.example/library/nginx@sha256:ab",
+		"acme/server:v1.2":           "m.example/acme/server:v1.2",
+		"docker.io/nginx":            "m.example/library/nginx",
+		"index.docker.io/acme/nginx": "m.example/acme/nginx",
+		"registry.k8s.io/pause":      "m.example/pause",
+		"registry:5000/a/b:v1":       "m.example/a/b:v1",
+		"localhost/server":           "m.example/server",
+		"Registry/server":            "m.example/server",
+	} {
+		assert.Equal(t, want, withRegistry(image, "m.example"), image)
+	}
+}
+
+func TestOverridesApplyInOrderWhereTheyMatch(t *testing.T) {
+	inA := federation.ClusterMatch{Names: []string{"a"}}
+	overrides := []federation.Override{
+		{ClusterMatch: inA, Patch: patch(`{"spec":{"nodeSelector":{"pool":"any"}}}`)},
+		{
+			ClusterMatch: inA, Components: []string{"worker", "absent"}, ImageRegistry: "m.example",
+			Patch: patch(`{"spec":{"nodeSelector":{"pool":"h100"},"containers":[{"name":"server","image":"worker:cuda"}]}}`),
+		},
+	}
+	want := template()
+	leader, worker := &want.Components[0].Template.Spec, &want.Components[1].Template.Spec
+	leader.NodeSelector, worker.NodeSelector = map[string]string{"pool": "any"}, map[string]string{"pool": "h100"}
+	worker.InitContainers[0].Image, worker.Containers[0].Image = "m.example/acme/fetch", "m.example/library/worker:cuda"
+	a, err := renderFor(t, "a", overrides...)
+	require.NoError(t, err)
+	assert.Equal(t, &want, a.spec)
+
+	b, err := renderFor(t, "b", overrides...)
+	require.NoError(t, err)
+	plain, err := renderFor(t, "b")
+	require.NoError(t, err)
+	assert.Equal(t, plain.name, b.name, "an override for another cluster restarts nothing here")
+	assert.NotEqual(t, plain.name, a.name)
+}
+
+func TestBadPatchIsRefusedWithItsReason(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"spec":{"nodeSelecter":{"a":"b"}}}`:          `unknown field "spec.nodeSelecter"`,
+		`{"spec":{"nodeSelector":"h100"}}`:             "spec.overrides[0].patch: component leader",
+		`{"spec":{"containers":[{"name":"sever"}]}}`:   `no container "sever"`,
+		`{"spec":{"containers":[{"image":"server"}]}}`: "merge key: name",
+		`{"spec":{"containers":[[]]}}`:                 "spec.overrides[0].patch: component leader",
+		`{"spec":{"containers":null}}`:                 "after its overrides",
+	} {
+		_, err := renderFor(t, "a", federation.Override{Patch: patch(text)})
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+// If these names change, upgrading the hub starts a rollout of every set and voids every approval.
+func TestRevisionNamesAreStable(t *testing.T) {
+	override := federation.Override{ImageRegistry: "m.example", Patch: patch(`{"spec":{"hostname":"h","nodeSelector":{"pool":"h100"}}}`)}
+	name := func(overrides ...federation.Override) string {
+		return Revision{Template: template(), Overrides: overrides}.Name("chat")
+	}
+	assert.Equal(t, "chat-09fqh0b0cd", name())
+	assert.Equal(t, "chat-4rlhartkyn", name(override))
+	r, err := renderFor(t, "a", override)
+	require.NoError(t, err)
+	assert.Equal(t, "lxgrjr9z5z", r.name)
+
+	respelled := override
+	respelled.Patch = patch(`{"spec": {"nodeSelector": {"pool": "h100"}, "hostname": "h"}}`)
+	assert.Equal(t, name(override), name(respelled))
+}
