@@ -125,14 +125,23 @@ func follow(a *federation.Assignment, key types.NamespacedName, set *workloads.I
 }
 
 // descends reports whether the order is the copy's own or a successor of it. An
-// order from beyond the lineage's reach gets the benefit of the doubt.
+// order from beyond the lineage's reach gets the benefit of the doubt, unless it is from another
+// Assignment, whose numbers say nothing of this copy, and the hub has not agreed to adopt.
 func descends(a *federation.Assignment, set *workloads.InstanceSet) bool {
 	sequence, id := lastOrder(set)
 	if id == a.Spec.Grant.ID {
 		return true
 	}
 	i := a.Spec.Grant.Sequence - sequence - 1
-	return i >= 0 && (i >= int64(len(a.Spec.Lineage)) || a.Spec.Lineage[i] == id)
+	if i >= int64(len(a.Spec.Lineage)) {
+		return a.Spec.Adopt || origin(id) == origin(a.Spec.Grant.ID)
+	}
+	return i >= 0 && a.Spec.Lineage[i] == id
+}
+
+// origin is the part of an id that all orders of one Assignment share.
+func origin(id string) string {
+	return id[:strings.IndexByte(id, '.')+1]
 }
 
 // namespaceRefusal says why the hub's sets may not run in a namespace, if they may not.

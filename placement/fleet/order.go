@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,11 +75,14 @@ func sameWork(a, b *federation.AssignmentSpec) bool {
 		b.Settings != nil && (bytes.Equal(a.Settings.Raw, b.Settings.Raw) || bytes.Equal(a.Settings.Raw, revision.Canonical(b.Settings)))
 }
 
-// give numbers an order after the member's last.
+// give numbers an order after the member's last. Numbers start again with each new
+// Assignment, so an id is ORIGIN.DIGEST, where the origin tells one such run from another.
 func (p *pass) give(m *member, spec *federation.AssignmentSpec) {
 	var last int64
+	origin := strconv.FormatInt(p.Now.UnixMilli(), 36)
 	spec.Lineage = nil
 	if a := m.Assignment; a != nil {
+		origin, _, _ = strings.Cut(a.Spec.Grant.ID, ".")
 		last = a.Spec.Grant.Sequence
 		spec.Lineage = append([]string{a.Spec.Grant.ID}, a.Spec.Lineage[:min(len(a.Spec.Lineage), maxLineage-1)]...)
 	}
@@ -87,7 +91,7 @@ func (p *pass) give(m *member, spec *federation.AssignmentSpec) {
 		last, spec.Lineage = max(last, m.found.Sequence, 1), nil
 	}
 	spec.Grant.Sequence, spec.Grant.ID = last+1, ""
-	spec.Grant.ID = revision.Digest(spec)
+	spec.Grant.ID = origin + "." + revision.Digest(spec)
 	m.ordered = true
 	p.out.Orders = append(p.out.Orders, Order{Cluster: m.name, Spec: spec})
 }

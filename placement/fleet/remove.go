@@ -46,6 +46,11 @@ func (p *pass) remove() {
 		}
 	}
 	p.out.Released = len(waiting) == 0
+	for _, m := range p.all {
+		if p.out.Released && m.Assignment == nil && m.found != nil && m.found.Sequence > 0 {
+			p.event(true, "LeftRunning", "Cluster %s has a copy that this hub has not taken over, so it is left running", m.name)
+		}
+	}
 	summary := reconciling("Deleting", "waiting for %s to end the copy", nameSome(waiting))
 	for _, m := range waiting {
 		switch status := m.status(); {
