@@ -57,7 +57,7 @@ test-unit: ## Run the tests that need no control plane
 
 # One package at a time, since each starts API servers of its own.
 .PHONY: test-integration
-test-integration: controlplane ## Run the tests that start control planes
+test-integration: controlplane | $(CURDIR)/bin/tools/helm ## Run the tests that start control planes
 	CGO_ENABLED=1 go build -race -o bin/fedset-race ./cmd/fedset
 	@packages=$$($(LIST_TESTS) | awk 'index($$0, " $(MODULE)/test/sandbox ") {print $$1}'); \
 	[ -z "$$packages" ] || FEDSET_BIN='$(CURDIR)/bin/fedset-race' $(RACE_TEST) -p 1 $$packages
@@ -73,8 +73,8 @@ lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 		(cd $$module && go vet ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
 	done
 
-$(CURDIR)/bin/tools/golangci-lint:
-	@test/tools/install.sh golangci-lint
+$(CURDIR)/bin/tools/golangci-lint $(CURDIR)/bin/tools/helm:
+	@test/tools/install.sh $(@F)
 
 .PHONY: generate
 generate: ## Regenerate the deep-copy code and the CRDs

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -116,15 +117,19 @@ func (s *Agent) Validate() error {
 
 // Install is the settings that init and join share.
 type Install struct {
-	Image         string
-	NoDeploy      bool
-	OverwriteCRDs bool
-	Timeout       time.Duration
+	Image           string
+	ImagePullPolicy string
+	ImagePullSecret string
+	NoDeploy        bool
+	OverwriteCRDs   bool
+	Timeout         time.Duration
 }
 
 // AddFlags implements Settings.
 func (s *Install) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Image, "image", "", "image of fedset to deploy (default: the one already deployed)")
+	flags.StringVar(&s.ImagePullPolicy, "image-pull-policy", "", "Always, IfNotPresent or Never (default: the one already deployed, else that of Kubernetes)")
+	flags.StringVar(&s.ImagePullSecret, "image-pull-secret", "", "Secret in fedset-system to pull the image with (default: the one already deployed)")
 	flags.BoolVar(&s.NoDeploy, "no-deploy", false, "leave out the Deployment and wait for no controller, to run it as a process")
 	flags.BoolVar(&s.OverwriteCRDs, "overwrite-crds", false, "replace CRDs of the same name that another project installed")
 	flags.DurationVar(&s.Timeout, "timeout", 5*time.Minute, "time after which to give up; running the command again resumes")
@@ -134,6 +139,8 @@ func (s *Install) AddFlags(flags *pflag.FlagSet) {
 func (s *Install) Validate() error {
 	return errors.Join(
 		check(!strings.ContainsFunc(s.Image, unicode.IsSpace), "image", s.Image, "must hold no white space"),
+		check(slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, s.ImagePullPolicy), "image-pull-policy", s.ImagePullPolicy, "use Always, IfNotPresent or Never"),
+		check(s.ImagePullSecret == "" || len(validation.IsDNS1123Subdomain(s.ImagePullSecret)) == 0, "image-pull-secret", s.ImagePullSecret, "must be the name of a Secret"),
 		positive("timeout", s.Timeout),
 	)
 }

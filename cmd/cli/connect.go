@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -55,7 +56,8 @@ func withTimeout(cmd *cobra.Command, timeout time.Duration) (context.Context, co
 
 func installOptions(cmd *cobra.Command, s config.Install) membership.Options {
 	return membership.Options{
-		Image: s.Image, NoDeploy: s.NoDeploy, OverwriteCRDs: s.OverwriteCRDs,
+		Image: s.Image, ImagePullPolicy: corev1.PullPolicy(s.ImagePullPolicy), ImagePullSecret: s.ImagePullSecret,
+		NoDeploy: s.NoDeploy, OverwriteCRDs: s.OverwriteCRDs,
 		Progress: func(message string) { cmd.PrintErrln(message) },
 	}
 }

@@ -7,6 +7,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ import (
 type Options struct {
 	// Image is the image to deploy. Empty keeps the one already deployed.
 	Image string
+	// ImagePullPolicy and ImagePullSecret are kept from the Deployment too, if they are empty.
+	ImagePullPolicy corev1.PullPolicy
+	ImagePullSecret string
 	// NoDeploy leaves out the Deployment, and waits for no controller.
 	NoDeploy bool
 	// OverwriteCRDs allows replacing another project's CRDs of the same name.
@@ -43,8 +47,13 @@ func (o Options) report(format string, args ...any) {
 func (o Options) customize(m *config.Manifests) {
 	if o.NoDeploy {
 		m.Deployment = nil
-	} else if o.Image != "" {
-		m.Deployment.Spec.Template.Spec.Containers[0].Image = o.Image
+		return
+	}
+	pod := &m.Deployment.Spec.Template.Spec
+	pod.Containers[0].Image = cmp.Or(o.Image, pod.Containers[0].Image)
+	pod.Containers[0].ImagePullPolicy = o.ImagePullPolicy
+	if o.ImagePullSecret != "" {
+		pod.ImagePullSecrets = []corev1.LocalObjectReference{{Name: o.ImagePullSecret}}
 	}
 }
 
@@ -84,12 +93,10 @@ func prepare(ctx context.Context, c client.Client, m *config.Manifests, opts Opt
 	if err := checkNamespace(ctx, c, m.Namespace.Name); err != nil {
 		return err
 	}
-	if !opts.NoDeploy && opts.Image == "" {
-		image, err := deployedImage(ctx, c, m.Deployment)
-		if err != nil {
+	if !opts.NoDeploy {
+		if err := opts.keepDeployedImage(ctx, c, m.Deployment); err != nil {
 			return err
 		}
-		opts.Image = image
 	}
 	opts.customize(m)
 	return nil
@@ -128,17 +135,25 @@ func checkNamespace(ctx context.Context, c client.Reader, name string) error {
 	return nil
 }
 
-func deployedImage(ctx context.Context, c client.Reader, want *appsv1.Deployment) (string, error) {
+// keepDeployedImage fills in the image settings that were left out, so that an upgrade need not repeat them.
+func (o *Options) keepDeployedImage(ctx context.Context, c client.Reader, want *appsv1.Deployment) error {
 	var have appsv1.Deployment
 	if _, err := find(ctx, c, client.ObjectKeyFromObject(want), &have); err != nil {
-		return "", fmt.Errorf("reading the Deployment %s: %w", displayName(want), err)
+		return fmt.Errorf("reading the Deployment %s: %w", displayName(want), err)
 	}
-	for _, container := range have.Spec.Template.Spec.Containers {
+	pod := &have.Spec.Template.Spec
+	for _, container := range pod.Containers {
 		if container.Name == want.Spec.Template.Spec.Containers[0].Name {
-			return container.Image, nil
+			o.Image, o.ImagePullPolicy = cmp.Or(o.Image, container.Image), cmp.Or(o.ImagePullPolicy, container.ImagePullPolicy)
 		}
 	}
-	return "", errors.New("no image of fedset is deployed yet: name one with --image, or pass --no-deploy to run it as a process")
+	if len(pod.ImagePullSecrets) > 0 {
+		o.ImagePullSecret = cmp.Or(o.ImagePullSecret, pod.ImagePullSecrets[0].Name)
+	}
+	if o.Image == "" {
+		return errors.New("no image of fedset is deployed yet: name one with --image, or pass --no-deploy to run it as a process")
+	}
+	return nil
 }
 
 // install applies all but the Deployment.

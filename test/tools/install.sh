@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-readonly kubernetes_version=1.34.3 golangci_lint_version=2.12.2
+readonly kubernetes_version=1.34.3 golangci_lint_version=2.12.2 helm_version=4.2.0
 readonly kubernetes_programs=(kube-apiserver kube-controller-manager kube-scheduler kubectl)
 
 # lacking DIR PROGRAM... prints the programs that are not in DIR.
@@ -65,22 +65,24 @@ controlplane() {
 	fi
 }
 
-golangci_lint() {
+# tool PROGRAM CONDA_PACKAGE GO_PACKAGE installs a program in bin/tools.
+tool() {
 	mkdir -p bin/tools
-	rm -f bin/tools/golangci-lint
-	if from_conda lint "golangci-lint=$golangci_lint_version"; then
-		ln -s ../.conda/lint/bin/golangci-lint bin/tools/
+	rm -f "bin/tools/$1"
+	if from_conda "$1" "$2"; then
+		ln -s "../.conda/$1/bin/$1" bin/tools/
 	else
-		echo "Building golangci-lint. This happens once, and takes a few minutes."
-		GOBIN="$PWD/bin/tools" go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version"
+		echo "Building $1. This happens once, and takes a few minutes."
+		GOBIN="$PWD/bin/tools" go install "$3"
 	fi
 }
 
 case ${1:-} in
 controlplane) controlplane ;;
-golangci-lint) golangci_lint ;;
+golangci-lint) tool golangci-lint "golangci-lint=$golangci_lint_version" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version" ;;
+helm) tool helm "kubernetes-helm=$helm_version" "helm.sh/helm/v4/cmd/helm@v$helm_version" ;;
 *)
-	echo "usage: $0 controlplane|golangci-lint" >&2
+	echo "usage: $0 controlplane|golangci-lint|helm" >&2
 	exit 2
 	;;
 esac

@@ -1,0 +1,6 @@
+# The CRDs are left out, so that `kubectl delete -k` can never delete a workload with them.
+# Apply them first: see docs/install.md.
+resources:
+- ../namespace
+- rbac.yaml
+- deployment.yaml
