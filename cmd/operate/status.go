@@ -87,7 +87,7 @@ func unobserved(set *workloads.InstanceSet, policy *federation.PlacementPolicy) 
 	}
 	state, asked := memory(set), set.Annotations[federation.RebalanceAnnotation]
 	switch {
-	case (policy == nil) != (stall == "PolicyNotFound" || stall == "NoPolicyLabel"):
+	case (policy == nil) != (stall == "PolicyNotFound" || stall == "NoPolicyLabel"), policy != nil && policy.Generation != state.PolicyGeneration:
 		return "the latest policy"
 	case policy == nil, slices.Contains([]string{"InvalidSpec", "InvalidPolicy", "OverrideFailed"}, stall):
 		// The hub stops at these before it notes a revision or a request.

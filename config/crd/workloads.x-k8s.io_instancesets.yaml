@@ -4606,6 +4606,11 @@ spec:
                     description: inputs is a digest of the policy and clusters that
                       the split last followed.
                     type: string
+                  policyGeneration:
+                    description: policyGeneration is the generation of the policy
+                      that this status follows.
+                    format: int64
+                    type: integer
                   previousRevision:
                     description: previousRevision was currentRevision before the last
                       complete rollout.

@@ -19,6 +19,9 @@ const maxClusterMessage = 256
 func (p *pass) report(summary condition.Summary) {
 	status := &p.out.Status
 	status.ObservedGeneration = p.Set.Generation
+	if p.Policy != nil {
+		p.memory.PolicyGeneration = p.Policy.Generation
+	}
 	status.LabelSelector = setspec.ScaleSelector(p.Set)
 	p.sum()
 	summary = p.keepDeadline(summary)

@@ -100,6 +100,9 @@ type FleetState struct {
 	// inputs is a digest of the policy and clusters that the split last followed.
 	// +optional
 	Inputs string `json:"inputs,omitempty"`
+	// policyGeneration is the generation of the policy that this status follows.
+	// +optional
+	PolicyGeneration int64 `json:"policyGeneration,omitempty"`
 	// rebalanced is the last value of fedset.io/rebalance-requested-at that was acted on.
 	// +optional
 	Rebalanced string `json:"rebalanced,omitempty"`
