@@ -95,3 +95,17 @@ func (s *Story) Images(t require.TestingT, set string) map[string]int {
 	}
 	return images
 }
+
+// RunsImages waits until the set's Pods have exactly these images, counted as "MEMBER IMAGE".
+func (s *Story) RunsImages(set string, want map[string]int) {
+	s.T.Helper()
+	s.Eventually(func(c *assert.CollectT) {
+		got := map[string]int{}
+		for member, pods := range s.Pods(c, set) {
+			for i := range pods {
+				got[member+" "+pods[i].Spec.Containers[0].Image]++
+			}
+		}
+		assert.Equal(c, want, got)
+	})
+}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
@@ -31,11 +33,32 @@ const (
 	Tick     = 200 * time.Millisecond
 )
 
-// Main starts a fleet with quick heartbeats, stores it in fleet, runs the tests and exits.
-func Main(m *testing.M, fleet **sandbox.Fleet, opts sandbox.FleetOptions) {
+func withQuickHeartbeats(opts sandbox.FleetOptions) sandbox.FleetOptions {
 	opts.HubArgs = slices.Concat([]string{"--leader-elect=false", "--member-timeout=10s"}, opts.HubArgs)
 	opts.AgentArgs = slices.Concat([]string{"--leader-elect=false", "--heartbeat-interval=1s"}, opts.AgentArgs)
-	f, err := sandbox.StartFleet(context.Background(), opts)
+	return opts
+}
+
+// OwnFleet starts a fleet with quick heartbeats, for one test that would wreck a shared one.
+func OwnFleet(t *testing.T, opts sandbox.FleetOptions) *sandbox.Fleet {
+	t.Helper()
+	f, err := sandbox.StartFleet(t.Context(), withQuickHeartbeats(opts))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			f.Keep()
+			t.Logf("logs are in %s", f.Dir)
+		}
+		assert.NoError(t, f.Stop())
+	})
+	return f
+}
+
+// Main starts a fleet with quick heartbeats, stores it in fleet, runs the tests and exits.
+func Main(m *testing.M, fleet **sandbox.Fleet, opts sandbox.FleetOptions) {
+	// Without a logger, a client made after the first 30 s prints a stack trace.
+	log.SetLogger(logr.Discard())
+	f, err := sandbox.StartFleet(context.Background(), withQuickHeartbeats(opts))
 	if err == nil {
 		*fleet = f
 		if m.Run() != 0 {
@@ -121,6 +144,26 @@ func (s *Story) Patch(cluster *sandbox.Cluster, object client.Object, format str
 // Ref names a set of the namespace, in any cluster.
 func (s *Story) Ref(name string) *workloads.InstanceSet {
 	return &workloads.InstanceSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name}}
+}
+
+// Get reads a set of the namespace from any cluster.
+func (s *Story) Get(t require.TestingT, cluster *sandbox.Cluster, name string) *workloads.InstanceSet {
+	set := s.Ref(name)
+	require.NoError(t, cluster.Client.Get(s.T.Context(), client.ObjectKeyFromObject(set), set))
+	return set
+}
+
+// Annotate sets an annotation of a set on the hub.
+func (s *Story) Annotate(name, key, value string) {
+	s.T.Helper()
+	s.Patch(s.Fleet.Hub, s.Ref(name), `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+}
+
+// Assignments returns a set's Assignments.
+func (s *Story) Assignments(t require.TestingT, name string) []federation.Assignment {
+	var list federation.AssignmentList
+	require.NoError(t, s.Fleet.Hub.Client.List(s.T.Context(), &list, client.MatchingFields{"metadata.name": s.Namespace + "." + name}))
+	return list.Items
 }
 
 // Scale sets a set's replicas on the hub.
