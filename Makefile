@@ -11,6 +11,10 @@ GOLANGCI_LINT ?= $(CURDIR)/bin/tools/golangci-lint
 TEST_TIMEOUT ?= 60m
 TEST_FLAGS ?=
 PACKAGES ?= ./...
+IMAGE ?= fedset:dev
+BINARY ?= compiled
+PLATFORMS ?= linux/$(shell go env GOARCH)
+IMAGE_FLAGS ?=
 
 ifdef FEDSET_SANDBOX_BIN
 override FEDSET_SANDBOX_BIN := $(abspath $(FEDSET_SANDBOX_BIN))
@@ -31,6 +35,29 @@ help: ## List the targets
 .PHONY: build
 build: ## Build bin/fedset
 	go build -ldflags '-X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/fedset ./cmd/fedset
+
+comma := ,
+.PHONY: image
+image: ## Build IMAGE for PLATFORMS; BINARY=prebuilt compiles outside Docker; takes IMAGE_FLAGS, such as --push
+ifeq ($(BINARY),prebuilt)
+	for arch in $(notdir $(subst $(comma), ,$(PLATFORMS))); do \
+		GOOS=linux GOARCH=$$arch go build -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/linux-$$arch/fedset ./cmd/fedset; \
+	done
+endif
+	DOCKER_BUILDKIT=1 docker build --platform '$(PLATFORMS)' --build-arg 'BINARY=$(BINARY)' --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE)' $(IMAGE_FLAGS) .
+
+# Programs that are on the PATH come first.
+WITH_TOOLS := PATH="$$PATH:$(CURDIR)/bin/tools"
+
+.PHONY: kind-up
+kind-up: build ## Leave a hub and two members running on kind, or upgrade them; takes KIND_NODE_IMAGE
+	@test/tools/e2e.sh kind kubectl
+	$(WITH_TOOLS) go run ./test/e2e/kindfleet up
+
+.PHONY: kind-down
+kind-down: ## Delete the clusters of kind-up
+	@test/tools/e2e.sh kind
+	$(WITH_TOOLS) go run ./test/e2e/kindfleet down
 
 .PHONY: demo
 demo: bin/demo ## Run a set across three local clusters, then clean up; needs no Docker
@@ -62,6 +89,11 @@ test-integration: controlplane | $(CURDIR)/bin/tools/helm ## Run the tests that 
 	@packages=$$($(LIST_TESTS) | awk 'index($$0, " $(MODULE)/test/sandbox ") {print $$1}'); \
 	[ -z "$$packages" ] || FEDSET_BIN='$(CURDIR)/bin/fedset-race' $(RACE_TEST) -p 1 $$packages
 
+.PHONY: test-e2e
+test-e2e: build ## Test the image on three kind clusters; takes KIND_NODE_IMAGE, and TEST_FLAGS=-reuse for those of kind-up
+	@test/tools/e2e.sh kind kubectl helm
+	$(WITH_TOOLS) go test -tags e2e -count=1 -v -timeout=$(TEST_TIMEOUT) ./test/e2e $(TEST_FLAGS)
+
 .PHONY: simulate
 simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the safety rules
 	go test -count=1 -timeout=0 ./test/simulation -run 'TestFleet$$' -seeds $(or $(SEEDS),100000)
@@ -70,7 +102,7 @@ simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the s
 lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	@for module in $(LINTED_MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
+		(cd $$module && go vet -tags e2e ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
 	done
 
 $(CURDIR)/bin/tools/golangci-lint $(CURDIR)/bin/tools/helm:
