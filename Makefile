@@ -46,17 +46,16 @@ ifeq ($(BINARY),prebuilt)
 endif
 	DOCKER_BUILDKIT=1 docker build --platform '$(PLATFORMS)' --build-arg 'BINARY=$(BINARY)' --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE)' $(IMAGE_FLAGS) .
 
-# Programs that are on the PATH come first.
+# Programs that are on the PATH come first. $(call missing,PROGRAMS) names the others as files to make.
+missing = $(foreach program,$(1),$(if $(shell command -v $(program)),,$(CURDIR)/bin/tools/$(program)))
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/bin/tools"
 
 .PHONY: kind-up
-kind-up: build ## Leave a hub and two members running on kind, or upgrade them; takes KIND_NODE_IMAGE
-	@test/tools/e2e.sh kind kubectl
+kind-up: build | $(call missing,kind) ## Leave a hub and two members running on kind, or upgrade them; takes KIND_NODE_IMAGE
 	$(WITH_TOOLS) go run ./test/e2e/kindfleet up
 
 .PHONY: kind-down
-kind-down: ## Delete the clusters of kind-up
-	@test/tools/e2e.sh kind
+kind-down: | $(call missing,kind) ## Delete the clusters of kind-up
 	$(WITH_TOOLS) go run ./test/e2e/kindfleet down
 
 .PHONY: demo
@@ -90,8 +89,7 @@ test-integration: controlplane | $(CURDIR)/bin/tools/helm ## Run the tests that 
 	[ -z "$$packages" ] || FEDSET_BIN='$(CURDIR)/bin/fedset-race' $(RACE_TEST) -p 1 $$packages
 
 .PHONY: test-e2e
-test-e2e: build ## Test the image on three kind clusters; takes KIND_NODE_IMAGE, and TEST_FLAGS=-reuse for those of kind-up
-	@test/tools/e2e.sh kind kubectl helm
+test-e2e: build | $(call missing,kind kubectl helm) ## Test the image on three kind clusters; takes KIND_NODE_IMAGE, and TEST_FLAGS=-reuse for those of kind-up
 	$(WITH_TOOLS) go test -tags e2e -count=1 -v -timeout=$(TEST_TIMEOUT) ./test/e2e $(TEST_FLAGS)
 
 .PHONY: simulate
@@ -105,7 +103,7 @@ lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 		(cd $$module && go vet -tags e2e ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
 	done
 
-$(CURDIR)/bin/tools/golangci-lint $(CURDIR)/bin/tools/helm:
+$(addprefix $(CURDIR)/bin/tools/,golangci-lint helm kind kubectl):
 	@test/tools/install.sh $(@F)
 
 .PHONY: generate

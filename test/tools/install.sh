@@ -77,12 +77,24 @@ tool() {
 	fi
 }
 
+kubectl_alone() {
+	mkdir -p bin/tools
+	rm -f bin/tools/kubectl
+	if from_conda kubectl "kubernetes-client=$kubernetes_version"; then
+		ln -s ../.conda/kubectl/bin/kubectl bin/tools/
+	else
+		go -C test/tools/kubernetes build -o "$PWD/bin/tools/" k8s.io/kubernetes/cmd/kubectl
+	fi
+}
+
 case ${1:-} in
 controlplane) controlplane ;;
 golangci-lint) tool golangci-lint "golangci-lint=$golangci_lint_version" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version" ;;
 helm) tool helm "kubernetes-helm=$helm_version" "helm.sh/helm/v4/cmd/helm@v$helm_version" ;;
+kind) go -C test/tools/kind build -o "$PWD/bin/tools/" sigs.k8s.io/kind ;;
+kubectl) kubectl_alone ;;
 *)
-	echo "usage: $0 controlplane|golangci-lint|helm" >&2
+	echo "usage: $0 controlplane|golangci-lint|helm|kind|kubectl" >&2
 	exit 2
 	;;
 esac
