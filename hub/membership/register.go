@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -26,7 +27,8 @@ import (
 
 var errNoHub = errors.New("fedset is not installed on the hub: run fedset init there first")
 
-// checkHub checks that the hub can take this cluster under this name.
+// checkHub checks that the hub can take this cluster under this name. An invited
+// cluster may have no known identity.
 func checkHub(ctx context.Context, hub client.Reader, name, identity string) error {
 	hubIdentity, err := identify(ctx, hub)
 	if err != nil {
@@ -69,7 +71,7 @@ func identify(ctx context.Context, c client.Reader) (string, error) {
 // interrupted join, goes to the first cluster that joins under its name.
 func conflict(existing *federation.MemberCluster, name, identity string) error {
 	switch has := existing.Status.Identity; {
-	case existing.Name != name && has == identity:
+	case existing.Name != name && has != "" && has == identity:
 		return fmt.Errorf("this cluster is already the member %q: join it under that name", existing.Name)
 	case existing.Name != name:
 		return nil
@@ -132,27 +134,40 @@ func register(ctx context.Context, hub client.Client, name, identity string, add
 	)
 }
 
-// issueToken revokes a member's tokens, by replacing its ServiceAccount, and returns
-// a new one.
+// issueToken revokes a member's tokens and returns a new one.
 func issueToken(ctx context.Context, hub client.Client, name string) (string, error) {
-	account := &corev1.ServiceAccount{
-		ObjectMeta:                   objectMeta(names.ClusterNamespace(name), credential.ServiceAccount),
-		AutomountServiceAccountToken: ptr.To(false),
+	account, err := replaceAccount(ctx, hub, name)
+	if err != nil {
+		return "", err
 	}
-	if err := hub.Delete(ctx, account); client.IgnoreNotFound(err) != nil {
-		return "", fmt.Errorf("deleting the ServiceAccount %s: %w", displayName(account), err)
+	granted, err := requestToken(ctx, hub, account, credential.TokenLife)
+	if err != nil {
+		return "", err
+	}
+	return granted.Token, nil
+}
+
+// replaceAccount gives a member a new ServiceAccount, which revokes its tokens. Its
+// invitation goes first, or it could obtain a token of the new one.
+func replaceAccount(ctx context.Context, hub client.Client, name string) (*corev1.ServiceAccount, error) {
+	namespace := names.ClusterNamespace(name)
+	account := &corev1.ServiceAccount{ObjectMeta: objectMeta(namespace, credential.ServiceAccount), AutomountServiceAccountToken: ptr.To(false)}
+	if err := remove(ctx, hub, &corev1.ServiceAccount{ObjectMeta: objectMeta(namespace, credential.InvitationAccount)}, account); err != nil {
+		return nil, err
 	}
 	// Create, unlike apply, fails if a finalizer holds the old account.
 	if err := hub.Create(ctx, account, fieldOwner); err != nil {
-		return "", fmt.Errorf("creating the ServiceAccount %s: %w", displayName(account), err)
+		return nil, fmt.Errorf("creating the ServiceAccount %s: %w", displayName(account), err)
 	}
-	request := &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(credential.TokenLife.Seconds()))},
-	}
+	return account, nil
+}
+
+func requestToken(ctx context.Context, hub client.Client, account *corev1.ServiceAccount, life time.Duration) (*authenticationv1.TokenRequestStatus, error) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(life.Seconds()))}}
 	if err := hub.SubResource("token").Create(ctx, account, request); err != nil {
-		return "", fmt.Errorf("requesting a token for the ServiceAccount %s: %w", displayName(account), err)
+		return nil, fmt.Errorf("requesting a token for the ServiceAccount %s: %w", displayName(account), err)
 	}
-	return request.Status.Token, nil
+	return &request.Status, nil
 }
 
 func objectMeta(namespace, name string) metav1.ObjectMeta {

@@ -12,7 +12,7 @@ import (
 )
 
 // markAnnotation holds a mark. It is no label, since a set's labels go on its Instances.
-const markAnnotation = "fedset.io/copy"
+const markAnnotation = federation.CopyAnnotation
 
 // Limits of a Holding's schema.
 const (

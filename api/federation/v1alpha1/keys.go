@@ -22,6 +22,8 @@ const (
 	AdoptAnnotation = "fedset.io/adopt"
 	// DetachAnnotation, when "true" on a copy, makes it follow its own spec.
 	DetachAnnotation = "fedset.io/detach"
+	// CopyAnnotation marks a copy, and holds what the agent last wrote to it. It is protocol, not user API.
+	CopyAnnotation = "fedset.io/copy"
 	// AcceptLabel, when "true" on a namespace, lets the agent run the hub's sets there.
 	AcceptLabel = "fedset.io/accept"
 )
@@ -36,4 +38,6 @@ const (
 	ReasonAgentSilent     = "AgentSilent"
 	// ReasonWrittenOff is a silence that no longer counts towards a mass silence.
 	ReasonWrittenOff = "WrittenOff"
+	// ReasonWrongCluster is an agent that reports from a cluster which is not this member.
+	ReasonWrongCluster = "WrongCluster"
 )
