@@ -61,6 +61,16 @@ func (c *Clock) Beat(name string, now time.Time) bool {
 	return true
 }
 
+// Silence ends a member's being heard before its time, and reports whether that is news.
+func (c *Clock) Silence(name string) bool {
+	p := c.members[name]
+	if p == nil || !p.Heard {
+		return false
+	}
+	p.Heard, p.Since = false, p.last
+	return true
+}
+
 // WriteOff gives up on a member if it is silent, and reports whether that is news.
 func (c *Clock) WriteOff(name string, now time.Time) bool {
 	p := c.members[name]

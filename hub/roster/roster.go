@@ -25,6 +25,8 @@ type Member struct {
 	Health  fleet.Health
 	// Report is nil until the hub has seen one.
 	Report *Report
+	// Refusal says why its agent is not listened to, if it is not. Report is then nil.
+	Refusal string
 }
 
 // Departed stands for a member whose MemberCluster is gone while it still has
@@ -78,6 +80,8 @@ type Roster struct {
 	listeners []func(Change)
 	// early holds the members whose first heartbeat overtook their first report.
 	early map[string]bool
+	// owners holds the name of the member that has each identity.
+	owners map[string]string
 }
 
 // Setup adds a Roster, and the reconciler of MemberCluster status, to the manager.
@@ -85,6 +89,7 @@ func Setup(mgr manager.Manager, timeout time.Duration) (*Roster, error) {
 	r := &Roster{
 		cache: mgr.GetCache(), tick: min(timeout/4, time.Second), synced: make(chan struct{}), clock: NewClock(timeout),
 		clusters: map[string]*federation.MemberCluster{}, reports: map[string]*Report{}, early: map[string]bool{},
+		owners: map[string]string{},
 	}
 	if err := mgr.Add(r); err != nil {
 		return nil, err
@@ -154,7 +159,11 @@ func (r *Roster) Member(name string) Member {
 }
 
 func (r *Roster) member(name string) Member {
-	return Member{Cluster: r.clusters[name], Health: r.clock.Health(name), Report: r.reports[name]}
+	member := Member{Cluster: r.clusters[name], Health: r.clock.Health(name), Refusal: r.refusal(name)}
+	if member.Refusal == "" {
+		member.Report = r.reports[name]
+	}
+	return member
 }
 
 // WriteOff records that a set has failed over from a member.

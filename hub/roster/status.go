@@ -29,12 +29,17 @@ func recordedHealth(cluster *federation.MemberCluster) fleet.Health {
 	if ready == nil || ready.Reason == federation.ReasonAgentNeverHeard {
 		return fleet.Health{}
 	}
+	if ready.Reason == federation.ReasonWrongCluster {
+		return fleet.Health{Joined: cluster.Status.Identity != ""}
+	}
 	return fleet.Health{Joined: true, Heard: ready.Reason == federation.ReasonAgentHeard, WrittenOff: ready.Reason == federation.ReasonWrittenOff}
 }
 
-func describe(health fleet.Health) (reason, message string) {
+func describe(member Member) (reason, message string) {
 	const advice = "check the Deployment fedset-system/fedset-agent in the member, and that it can reach the hub"
-	switch {
+	switch health := member.Health; {
+	case member.Refusal != "":
+		return federation.ReasonWrongCluster, member.Refusal
 	case health.Heard:
 		return federation.ReasonAgentHeard, "the agent sends heartbeats"
 	case !health.Joined:
@@ -57,7 +62,7 @@ func statusOf(cluster *federation.MemberCluster, member Member, now time.Time) *
 			status.Capacity = &report.Capacity.CapacitySummary
 		}
 	}
-	reason, message := describe(member.Health)
+	reason, message := describe(member)
 	condition.Writer{Conditions: &status.Conditions, Generation: cluster.Generation, Now: now}.
 		Set(federation.ConditionReady, member.Health.Heard, reason, message)
 	return status
@@ -104,7 +109,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, cluster *federation.Me
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if before.Heard != member.Health.Heard {
-		reason, message := describe(member.Health)
+		reason, message := describe(member)
 		eventType := corev1.EventTypeWarning
 		if member.Health.Heard {
 			eventType = corev1.EventTypeNormal

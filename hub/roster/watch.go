@@ -58,6 +58,7 @@ func follow[T client.Object](ctx context.Context, r *Roster, kind T, on func(old
 }
 
 func (r *Roster) onCluster(old, cluster *federation.MemberCluster) []Change {
+	r.noteOwner(old, cluster)
 	if cluster == nil {
 		delete(r.clusters, old.Name)
 		delete(r.early, old.Name)
@@ -69,8 +70,9 @@ func (r *Roster) onCluster(old, cluster *federation.MemberCluster) []Change {
 	if cluster.Spec.Drain {
 		r.clock.WriteOff(cluster.Name, time.Now())
 	}
+	silenced := r.vet(cluster.Name)
 	if old != nil && old.Generation == cluster.Generation && maps.Equal(old.Labels, cluster.Labels) {
-		return nil
+		return silenced
 	}
 	return []Change{{Cluster: cluster.Name, Kind: Changed}}
 }
@@ -112,7 +114,7 @@ func (r *Roster) onReport(old, report *federation.MemberReport) []Change {
 		delete(r.early, name)
 		return append(r.beat(name), change)
 	}
-	return []Change{change}
+	return append(r.vet(name), change)
 }
 
 // onLease counts only a change that this process saw. The time in the Lease is the member's, and means nothing here.
@@ -132,7 +134,7 @@ func (r *Roster) onLease(old, lease *coordinationv1.Lease) []Change {
 }
 
 func (r *Roster) beat(name string) []Change {
-	if !r.clock.Beat(name, time.Now()) {
+	if r.refusal(name) != "" || !r.clock.Beat(name, time.Now()) {
 		return nil
 	}
 	return []Change{{Cluster: name, Kind: Changed}}
