@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/hub/dependency"
+	"github.com/fedset/fedset/hub/invitations"
 	"github.com/fedset/fedset/hub/roster"
 	"github.com/fedset/fedset/hub/sets"
 )
@@ -52,7 +54,14 @@ func Setup(mgr manager.Manager, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up member health: %w", err)
 	}
-	if err := sets.Setup(mgr, members, opts.Workers); err != nil {
+	if err := invitations.Setup(mgr); err != nil {
+		return fmt.Errorf("setting up the end of invitations: %w", err)
+	}
+	followers, err := dependency.Setup(mgr, opts.EnrollNamespaces, opts.Workers)
+	if err != nil {
+		return fmt.Errorf("setting up dependencies: %w", err)
+	}
+	if err := sets.Setup(mgr, members, followers, opts.Workers); err != nil {
 		return fmt.Errorf("setting up the set reconciler: %w", err)
 	}
 	return nil

@@ -59,7 +59,7 @@ func NewAgent(cfg *rest.Config, opts manager.Options, o Options) (mcmanager.Mana
 	return mgr, nil
 }
 
-// limitCache keeps other people's objects out of memory. RBAC allows no wider list of Secrets.
+// limitCache keeps other people's objects out of memory. Dependencies have a cache of their own.
 func limitCache(o *cache.Options) error {
 	ofInstance, err := labels.Parse(workloads.InstanceNameLabel)
 	if err != nil {

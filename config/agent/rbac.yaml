@@ -35,9 +35,10 @@ rules:
 - apiGroups: [""]
   resources: [pods/status, pods/resize]
   verbs: [update, patch]
+# Copies of what follows a set. Lists and watches ask only for metadata, which RBAC cannot express.
 - apiGroups: [""]
-  resources: [services]
-  verbs: [get, list, watch, create, update, patch]
+  resources: [configmaps, secrets, serviceaccounts, services]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [get, list, watch, create, update, patch, delete]
@@ -47,9 +48,9 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
-# To tell which of them a Pod that cannot start is missing.
+# To tell whether a Pod that cannot start is missing one.
 - apiGroups: [""]
-  resources: [configmaps, persistentvolumeclaims, secrets]
+  resources: [persistentvolumeclaims]
   verbs: [get]
 - apiGroups: [events.k8s.io]
   resources: [events]

@@ -177,6 +177,13 @@ spec:
                 - Delete
                 - Orphan
                 type: string
+              services:
+                description: services names the Services that are labelled to follow
+                  the set.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               settings:
                 description: settings is the copy's InstanceSet spec, less what the
                   grant stands in for.
@@ -241,6 +248,11 @@ spec:
               detached:
                 description: detached is true while the copy follows its own spec.
                 type: boolean
+              notice:
+                description: notice names the dependencies that are not as on the
+                  hub. It stalls nothing.
+                maxLength: 256
+                type: string
               removed:
                 description: removed is true once the order to remove is carried out.
                 type: boolean

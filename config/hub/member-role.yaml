@@ -10,6 +10,10 @@ rules:
 - apiGroups: [fedset.io]
   resources: [assignments]
   verbs: [get, list, watch]
+# The carriers of its Assignments' dependencies.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
 - apiGroups: [fedset.io]
   resources: [memberreports]
   verbs: [get]

@@ -34,10 +34,23 @@ rules:
 - apiGroups: [apps]
   resources: [controllerrevisions]
   verbs: [get, list, watch, create, update, patch, delete]
+# What follows a set. Lists and watches ask only for metadata, which RBAC cannot express.
+- apiGroups: [""]
+  resources: [configmaps, secrets, serviceaccounts, services]
+  verbs: [get, list, watch]
+# The Secrets that carry it, in each member's namespace.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, update, delete]
 # The members' heartbeats.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch]
+# To end invitations. A list or watch must select them by metadata.name.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [invitation]
+  verbs: [list, watch, delete]
 # A set that is deleted because its CRD is terminating is orphaned.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

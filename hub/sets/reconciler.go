@@ -22,6 +22,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/hub/dependency"
 	"github.com/fedset/fedset/hub/roster"
 	"github.com/fedset/fedset/placement/fleet"
 )
@@ -34,6 +35,8 @@ type reconciler struct {
 	roster *roster.Roster
 	ledger *ledger
 	notes  *notes
+	// followers finds the Services that follow a set.
+	followers *dependency.Followers
 	// deciding lets one set at a time count on a cluster's free room.
 	deciding sync.Mutex
 }
@@ -109,6 +112,9 @@ func (r *reconciler) observe(ctx context.Context, set *workloads.InstanceSet) (i
 		}
 	}
 	if set.DeletionTimestamp.IsZero() {
+		if in.Services, err = r.followers.Of(ctx, set); err != nil {
+			return in, err
+		}
 		in.Current, err = r.currentRevision(ctx, set, in.Policy)
 		return in, err
 	}

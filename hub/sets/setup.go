@@ -20,6 +20,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/hub/dependency"
 	"github.com/fedset/fedset/hub/roster"
 )
 
@@ -32,10 +33,10 @@ const (
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup adds the set reconciler to the manager.
-func Setup(mgr manager.Manager, members *roster.Roster, workers int) error {
+func Setup(mgr manager.Manager, members *roster.Roster, followers *dependency.Followers, workers int) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("fedset-hub"),
-		roster: members, ledger: newLedger(), notes: newNotes(),
+		roster: members, followers: followers, ledger: newLedger(), notes: newNotes(),
 	}
 	if err := indexLabel(mgr, &workloads.InstanceSet{}, byPolicy, federation.PolicyLabel); err != nil {
 		return err
@@ -54,6 +55,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, workers int) error {
 		// No worker starts before this source has passed every Assignment to the ledger.
 		WatchesRawSource(source.Kind(mgr.GetCache(), &federation.Assignment{}, r.onAssignment())).
 		WatchesRawSource(source.Func(r.onMember)).
+		WatchesRawSource(followers.Source()).
 		Complete(r)
 }
 

@@ -7,13 +7,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/fedset/fedset/internal/credential"
+	"github.com/fedset/fedset/internal/dependency"
 	"github.com/fedset/fedset/internal/names"
 	"github.com/fedset/fedset/internal/provider"
 )
@@ -32,7 +35,7 @@ type connector struct {
 	token   *token
 }
 
-// Reconcile connects afresh when the credential changed other than by a renewal.
+// Reconcile follows the Secret's credential, and exchanges its invitation for a new one.
 func (c *connector) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	secret, err := find[corev1.Secret](ctx, c.local.GetClient(), secretKey)
 	if err != nil {
@@ -42,18 +45,30 @@ func (c *connector) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 		c.disconnect()
 		return reconcile.Result{}, nil
 	}
+	err = c.follow(secret)
+	if credential.Invited(secret) {
+		return c.redeem(ctx, secret)
+	}
+	if err != nil {
+		c.reporter.events.Eventf(secret, nil, corev1.EventTypeWarning, "InvalidCredential", "Connect", "%v", err)
+		return reconcile.Result{}, reconcile.TerminalError(err)
+	}
+	return reconcile.Result{}, nil
+}
+
+// follow connects afresh when the credential changed other than by a renewal.
+func (c *connector) follow(secret *corev1.Secret) error {
 	hub, err := credential.FromSecret(secret)
 	if err != nil {
 		c.disconnect()
-		c.reporter.events.Eventf(secret, nil, corev1.EventTypeWarning, "InvalidCredential", "Connect", "%v", err)
-		return reconcile.Result{}, reconcile.TerminalError(err)
+		return err
 	}
 	value := hub.Token
 	hub.Token = ""
 	if c.token == nil || !reflect.DeepEqual(hub, c.current) || !c.token.accept(value) {
 		c.connect(hub, &token{value: value})
 	}
-	return reconcile.Result{}, nil
+	return nil
 }
 
 func (c *connector) connect(hub credential.Hub, t *token) {
@@ -64,7 +79,10 @@ func (c *connector) connect(hub credential.Hub, t *token) {
 	self := types.NamespacedName{Namespace: names.ClusterNamespace(hub.Cluster), Name: hub.Cluster}
 	c.provider.Set(hubCluster, provider.Target{
 		Config: cfg,
-		Cache:  cache.Options{DefaultNamespaces: map[string]cache.Config{self.Namespace: {}}},
+		Cache: cache.Options{
+			DefaultNamespaces: map[string]cache.Config{self.Namespace: {}},
+			ByObject:          map[client.Object]cache.ByObject{&corev1.Secret{}: {Field: fields.OneTermEqualSelector("type", string(dependency.CarrierType))}},
+		},
 		Open: func(cl cluster.Cluster) provider.Session {
 			return &session{
 				Cluster: cl, local: c.local, self: self, podSecurity: hub.PodSecurity,

@@ -28,8 +28,10 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	carried "github.com/fedset/fedset/internal/dependency"
 	"github.com/fedset/fedset/internal/names"
 	"github.com/fedset/fedset/internal/provider"
+	"github.com/fedset/fedset/member/dependency"
 )
 
 const hubCluster multicluster.ClusterName = "hub"
@@ -44,7 +46,7 @@ type Options struct {
 
 // NewProvider returns the provider that the manager given to Setup must use.
 func NewProvider(scheme *runtime.Scheme) *provider.Provider {
-	return provider.New(scheme, &federation.Assignment{})
+	return provider.New(scheme, &federation.Assignment{}, &corev1.Secret{})
 }
 
 // Setup adds the link to a manager whose cache holds the hub Secret and no other.
@@ -69,10 +71,19 @@ func Setup(mgr mcmanager.Manager, p *provider.Provider, o Options) error {
 		return err
 	}
 
-	r := &reconciler{mgr: mgr, client: local.GetClient(), live: local.GetAPIReader()}
+	keeper, err := dependency.NewKeeper(local)
+	if err != nil {
+		return err
+	}
+	r := &reconciler{mgr: mgr, client: local.GetClient(), live: local.GetAPIReader(), dependencies: keeper}
 	inMember := []mcbuilder.WatchesOption{mcbuilder.WithEngageWithLocalCluster(true), mcbuilder.WithEngageWithProviderClusters(false)}
-	return mcbuilder.ControllerManagedBy(mgr).Named("assignment").
+	b := mcbuilder.ControllerManagedBy(mgr).Named("assignment")
+	for _, kind := range carried.Kinds() {
+		b.WatchesRawSource(r.copies(kind))
+	}
+	return b.
 		Watches(&federation.Assignment{}, enqueue(setOfAssignment)).
+		Watches(&corev1.Secret{}, enqueue(r.setsOfCarrier)).
 		Watches(&workloads.InstanceSet{}, enqueue(setItself), inMember...).
 		Watches(&corev1.Namespace{}, enqueue(r.setsAssignedTo), inMember...).
 		WatchesRawSource(p.Gate()).

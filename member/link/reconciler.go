@@ -1,13 +1,13 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,7 +18,7 @@ import (
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
-	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	"github.com/fedset/fedset/member/dependency"
 )
 
 const (
@@ -35,6 +35,8 @@ type reconciler struct {
 	mgr    mcmanager.Manager
 	client client.Client
 	live   client.Reader
+	// dependencies writes what follows the sets.
+	dependencies *dependency.Keeper
 	// replaced holds, by set, the resourceVersion that our last write replaced: "" for a creation.
 	replaced sync.Map
 }
@@ -49,7 +51,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req mcreconcile.Request) (re
 	}
 	hub.reporter.poke()
 	result, err := r.reconcile(ctx, hub, req.NamespacedName)
-	if errors.Is(err, errStale) {
+	if errors.Is(err, errStale) || dependency.Stale(err) {
 		return reconcile.Result{RequeueAfter: lookAgain}, nil
 	}
 	return result, err
@@ -63,6 +65,7 @@ func (r *reconciler) reconcile(ctx context.Context, hub *session, key types.Name
 	if a == nil {
 		r.replaced.Delete(key)
 		hub.answers.forget(key)
+		r.dependencies.Forget(key)
 		return reconcile.Result{}, nil
 	}
 	facts, err := r.observe(ctx, key, a)
@@ -76,6 +79,11 @@ func (r *reconciler) reconcile(ctx context.Context, hub *session, key types.Name
 			return reconcile.Result{}, err
 		}
 	}
+	s, err := r.supply(ctx, hub, key, a, &facts, d)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	d = s.Decision
 	actErr := r.act(ctx, d, facts, hub.podSecurity)
 	switch {
 	case apierrors.IsConflict(actErr), apierrors.IsAlreadyExists(actErr), apierrors.IsNotFound(actErr):
@@ -87,13 +95,13 @@ func (r *reconciler) reconcile(ctx context.Context, hub *session, key types.Name
 	}
 
 	wait, err := hub.answer(ctx, key, a, d.Status)
-	if err := errors.Join(actErr, err); err != nil {
+	if err := errors.Join(actErr, err, s.err); err != nil {
 		return reconcile.Result{}, err
 	}
 	if facts.Remaining > 0 {
 		wait = lookAgain
 	}
-	return reconcile.Result{RequeueAfter: wait}, nil
+	return reconcile.Result{RequeueAfter: cmp.Or(wait, s.again)}, nil
 }
 
 func (r *reconciler) hub(ctx context.Context) (*session, error) {
@@ -119,9 +127,7 @@ func (r *reconciler) act(ctx context.Context, d Decision, facts Facts, podSecuri
 	switch d.Action {
 	case ActionCreate:
 		if facts.Namespace == nil {
-			err = r.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-				Name: d.Set.Namespace, Labels: map[string]string{federation.AcceptLabel: "true", podSecurityLabel: podSecurity},
-			}})
+			err = r.client.Create(ctx, newNamespace(d.Set.Namespace, podSecurity))
 		}
 		if err == nil {
 			err = r.client.Create(ctx, d.Set, strict)

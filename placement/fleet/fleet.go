@@ -28,6 +28,8 @@ type Input struct {
 	Policy *federation.PlacementPolicy
 	// Current is the stored revision that the set's status names as current, if there is one.
 	Current *Revision
+	// Services are the sorted names of the Services that are labelled to follow the set.
+	Services []string
 	// Members are all clusters of the fleet, in any order.
 	Members []Member
 }

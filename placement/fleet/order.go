@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/revision"
+	"github.com/fedset/fedset/internal/tracking"
 )
 
 // maxLineage is how many earlier orders an order vouches for.
@@ -24,6 +25,7 @@ func (p *pass) order() {
 		Labels:      travelling(p.Set.Labels),
 		Annotations: travelling(p.Set.Annotations),
 		Settings:    settingsOf(&p.Set.Spec),
+		Services:    p.Services,
 	}
 	for _, m := range p.members {
 		switch a := m.Assignment; {
@@ -71,7 +73,7 @@ func sameWork(a, b *federation.AssignmentSpec) bool {
 	sameCount := func(a, b workloads.GrantedRevision) bool { return a.Name == b.Name && a.Replicas == b.Replicas }
 	return slices.EqualFunc(a.Grant.Revisions, b.Grant.Revisions, sameCount) &&
 		a.Grant.HoldNamed == b.Grant.HoldNamed && a.Grant.StuckAfterSeconds == b.Grant.StuckAfterSeconds &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && slices.Equal(a.Services, b.Services) &&
 		b.Settings != nil && (bytes.Equal(a.Settings.Raw, b.Settings.Raw) || bytes.Equal(a.Settings.Raw, revision.Canonical(b.Settings)))
 }
 
@@ -129,26 +131,5 @@ func (m *member) hasNewNames(set *workloads.InstanceSet) bool {
 	})
 }
 
-// A GitOps tool in a member would prune a copy that carried its tracking marks.
-var (
-	hubOnlyDomains = []string{
-		"fedset.io", "argoproj.io", "fluxcd.io", "helm.sh", "kubectl.kubernetes.io", "applyset.kubernetes.io",
-		"config.k8s.io", "config.kubernetes.io", "cli-utils.sigs.k8s.io", "gke.io", "k14s.io", "cattle.io",
-	}
-	hubOnlyKeys = []string{"app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "kubernetes.io/change-cause"}
-)
-
 // travelling returns the labels or annotations that go on a copy.
-func travelling(all map[string]string) map[string]string {
-	out := maps.Clone(all)
-	maps.DeleteFunc(out, func(key, _ string) bool {
-		prefix, _, _ := strings.Cut(key, "/")
-		return slices.Contains(hubOnlyKeys, key) || slices.ContainsFunc(hubOnlyDomains, func(domain string) bool {
-			return prefix == domain || strings.HasSuffix(prefix, "."+domain)
-		})
-	})
-	if len(out) == 0 {
-		return nil
-	}
-	return out
-}
+func travelling(all map[string]string) map[string]string { return tracking.Strip(all) }

@@ -107,7 +107,11 @@ func (m *member) message() string {
 	case m.found != nil && !m.adopting:
 		return "runs a copy that is ahead of this hub"
 	}
-	return cmp.Or(m.status().Trouble, m.share.Reason())
+	why := cmp.Or(m.status().Trouble, m.share.Reason())
+	if notice := m.status().Notice; notice != "" {
+		return why + "; " + notice
+	}
+	return why
 }
 
 // keepDeadline runs the clock of progressDeadlineSeconds, and stalls a set that has run out of it.

@@ -56,6 +56,11 @@ type AssignmentSpec struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Settings *runtime.RawExtension `json:"settings,omitempty"`
 
+	// services names the Services that are labelled to follow the set.
+	// +optional
+	// +listType=atomic
+	Services []string `json:"services,omitempty"`
+
 	// remove is the only order that ends a copy. Delete deletes it with its Pods.
 	// Orphan leaves it running as the member's own set.
 	// +optional
@@ -100,6 +105,10 @@ type AssignmentStatus struct {
 	// removed is true once the order to remove is carried out.
 	// +optional
 	Removed bool `json:"removed,omitempty"`
+	// notice names the dependencies that are not as on the hub. It stalls nothing.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Notice string `json:"notice,omitempty"`
 }
 
 // AssignmentList is a list of Assignments.

@@ -16,6 +16,9 @@ const (
 	ResumeAnnotation = "fedset.io/resume"
 )
 
+// FollowLabel on a Service on the hub names a set in its namespace, whose clusters get the Service.
+const FollowLabel = "fedset.io/follow"
+
 // Keys in a member.
 const (
 	// AdoptAnnotation, when "true" on a member's own set, lets the hub take it over.

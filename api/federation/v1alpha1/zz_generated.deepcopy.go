@@ -98,6 +98,11 @@ func (in *AssignmentSpec) DeepCopyInto(out *AssignmentSpec) {
 		*out = new(runtime.RawExtension)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.Services != nil {
+		in, out := &in.Services, &out.Services
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	out.InFlight = in.InFlight
 }
 
