@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -36,7 +37,7 @@ const (
 	PartOf = "fedset"
 )
 
-//go:embed crd/*_*.yaml namespace/*.yaml hub/*.yaml agent/*.yaml
+//go:embed crd/*_*.yaml namespace/*.yaml hub/*.yaml agent/*.yaml enroll/*.yaml
 var files embed.FS
 
 // Manifests is what one cluster gets, in the order in which it is installed.
@@ -81,7 +82,7 @@ func (m *Manifests) Objects() []client.Object {
 
 func readManifests(patterns ...string) (*Manifests, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(apiextensionsv1.AddToScheme, appsv1.AddToScheme, corev1.AddToScheme, rbacv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(admissionv1.AddToScheme, apiextensionsv1.AddToScheme, appsv1.AddToScheme, corev1.AddToScheme, rbacv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

@@ -81,21 +81,20 @@ func (s *Process) Validate() error {
 // Hub is the settings of fedset hub.
 type Hub struct {
 	Process
+	Enroll
 	MemberTimeout time.Duration
-
-	EnrollNamespaces []string
 }
 
 // AddFlags implements Settings.
 func (s *Hub) AddFlags(flags *pflag.FlagSet) {
 	s.Process.AddFlags(flags)
 	flags.DurationVar(&s.MemberTimeout, "member-timeout", 40*time.Second, "time without a heartbeat after which a member is silent; allow several heartbeats")
-	flags.StringSliceVar(&s.EnrollNamespaces, "enroll-namespaces", nil, "namespaces whose Clusters and kubeconfig Secrets, labelled fedset.io/enroll=true, become members (default: none)")
+	s.Enroll.AddFlags(flags)
 }
 
 // Validate implements Settings.
 func (s *Hub) Validate() error {
-	return errors.Join(s.Process.Validate(), positive("member-timeout", s.MemberTimeout))
+	return errors.Join(s.Process.Validate(), s.Enroll.Validate(), positive("member-timeout", s.MemberTimeout))
 }
 
 // Agent is the settings of fedset agent.
@@ -148,6 +147,7 @@ func (s *Install) Validate() error {
 // Init is the settings of fedset init.
 type Init struct {
 	Install
+	Enroll
 	DryRun bool
 }
 
@@ -155,7 +155,11 @@ type Init struct {
 func (s *Init) AddFlags(flags *pflag.FlagSet) {
 	s.Install.AddFlags(flags)
 	flags.BoolVar(&s.DryRun, "dry-run", false, "print the YAML, and contact no cluster")
+	s.Enroll.AddFlags(flags)
 }
+
+// Validate implements Settings.
+func (s *Init) Validate() error { return errors.Join(s.Install.Validate(), s.Enroll.Validate()) }
 
 // Join is the settings of fedset join.
 type Join struct {

@@ -1,11 +1,18 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"k8s.io/client-go/rest"
 
 	"github.com/fedset/fedset/config"
 	"github.com/fedset/fedset/hub"
+	"github.com/fedset/fedset/hub/enroll"
+	"github.com/fedset/fedset/hub/membership"
+	"github.com/fedset/fedset/internal/credential"
 )
 
 func newHub(global *config.Global) *cobra.Command {
@@ -32,12 +39,39 @@ func runHub(cmd *cobra.Command, global *config.Global, settings config.Hub) erro
 		return err
 	}
 	p.options.Cache = hub.CacheOptions()
-	mgr, err := manager.New(p.rest, p.options)
+	enrolment, err := enrollOptions(cmd.Context(), p.rest, settings.Enroll)
 	if err != nil {
 		return err
 	}
-	if err := hub.Setup(mgr, hub.Options{Workers: settings.Workers, MemberTimeout: settings.MemberTimeout, EnrollNamespaces: settings.EnrollNamespaces}); err != nil {
+	mgr, err := enroll.NewManager(p.rest, p.options, enrolment)
+	if err != nil {
 		return err
 	}
-	return p.run(cmd.Context(), mgr, mgr.Start)
+	if err := hub.Setup(mgr.GetLocalManager(), hub.Options{Workers: settings.Workers, MemberTimeout: settings.MemberTimeout, EnrollNamespaces: settings.EnrollNamespaces}); err != nil {
+		return err
+	}
+	return p.run(cmd.Context(), mgr.GetLocalManager(), mgr.Start)
+}
+
+func enrollOptions(ctx context.Context, cfg *rest.Config, settings config.Enroll) (enroll.Options, error) {
+	opts := enroll.Options{
+		Namespaces:  settings.EnrollNamespaces,
+		Image:       settings.AgentImage,
+		Hub:         membership.Endpoint{Server: settings.HubServer, CA: settings.HubCA},
+		PodSecurity: cmp.Or(settings.PodSecurity, credential.DefaultPodSecurity),
+		MaxUpgrades: cmp.Or(settings.MaxAgentUpgrades, config.DefaultAgentUpgrades),
+	}
+	if len(opts.Namespaces) == 0 || settings.HubServer == "" {
+		return opts, nil
+	}
+	err := credential.ValidateServer(settings.HubServer)
+	if err != nil {
+		return opts, fmt.Errorf("--hub-server %w", err)
+	}
+	if len(settings.HubCA) == 0 {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		opts.Hub, err = membership.EndpointFor(ctx, cfg, settings.HubServer)
+	}
+	return opts, err
 }

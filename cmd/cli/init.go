@@ -17,6 +17,9 @@ the hub runs, and is safe to run again.`,
 		Example: `  # Install the hub in the current cluster
   fedset init --image registry.example.com/fedset:v0.1.0
 
+  # Also enrol the labelled Clusters and kubeconfig Secrets of one namespace
+  fedset init --enroll-namespaces fleet --hub-server https://hub.example.com:6443
+
   # Prepare a cluster for a hub that runs as a process
   fedset init --no-deploy
 
@@ -33,7 +36,7 @@ the hub runs, and is safe to run again.`,
 }
 
 func printInit(cmd *cobra.Command, settings config.Init) error {
-	stream, err := membership.InitYAML(installOptions(cmd, settings.Install))
+	stream, err := membership.InitEnrollingYAML(installOptions(cmd, settings.Install), settings.Enroll)
 	if err != nil {
 		return err
 	}
@@ -55,7 +58,7 @@ func runInit(cmd *cobra.Command, global *config.Global, settings config.Init) er
 	}
 	ctx, cancel := withTimeout(cmd, settings.Timeout)
 	defer cancel()
-	if err := membership.Init(ctx, hub, installOptions(cmd, settings.Install)); err != nil {
+	if err := membership.InitEnrolling(ctx, hub, installOptions(cmd, settings.Install), settings.Enroll); err != nil {
 		return err
 	}
 	if settings.NoDeploy {

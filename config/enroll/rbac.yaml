@@ -33,7 +33,7 @@ rules:
   verbs: [create]
 - apiGroups: [""]
   resources: [serviceaccounts]
-  resourceNames: [agent]
+  resourceNames: [agent, invitation]
   verbs: [delete]
 - apiGroups: [""]
   resources: [serviceaccounts/token]

@@ -41,6 +41,7 @@ func (p *Provider) keep(ctx context.Context, aware multicluster.Aware, name mult
 		if ctx.Err() != nil {
 			return
 		}
+		e.target.notify(err)
 		if engagedFor >= stableAfter {
 			delay = firstDelay
 		}
@@ -89,6 +90,7 @@ func (p *Provider) connect(ctx context.Context, aware multicluster.Aware, name m
 		return 0, fail(fmt.Errorf("engaging: %w", err))
 	}
 	log.FromContext(ctx).Info("Cluster is connected")
+	e.target.notify(nil)
 	since := time.Now()
 	if session != nil {
 		drop(session.Run(ctx))
@@ -126,7 +128,7 @@ func (p *Provider) newCluster(ctx context.Context, target Target, drop func(erro
 	cl, err := cluster.New(target.Config, func(o *cluster.Options) {
 		o.Scheme, o.HTTPClient, o.Logger = p.scheme, httpClient, log.FromContext(ctx)
 		o.MapperProvider = func(cfg *rest.Config, c *http.Client) (meta.RESTMapper, error) {
-			return apiutil.NewDynamicRESTMapper(cfg, &http.Client{Transport: c.Transport, Timeout: discoveryTimeout})
+			return apiutil.NewDynamicRESTMapper(cfg, &http.Client{Transport: c.Transport, CheckRedirect: c.CheckRedirect, Timeout: discoveryTimeout})
 		}
 		o.Cache = target.Cache
 		// The cache writes its defaults into these maps.

@@ -29,6 +29,15 @@ type Target struct {
 	// Open, if set, makes a Session of each new connection, once its caches are
 	// synced. The Session is the cluster that controllers get.
 	Open func(cluster.Cluster) Session
+	// Notify, if set, is called with nil each time the cluster is engaged, and with
+	// the cause each time a connection fails or ends. It must not block.
+	Notify func(error)
+}
+
+func (t Target) notify(err error) {
+	if t.Notify != nil {
+		t.Notify(err)
+	}
 }
 
 // Session is one connection to a cluster, with the work that lasts as long as it.

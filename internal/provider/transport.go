@@ -47,7 +47,9 @@ func newHTTPClient(ctx context.Context, cfg *rest.Config, drop func(error)) (*ht
 	if err != nil {
 		return nil, err
 	}
-	return &http.Client{Transport: transport}, nil
+	// A redirect would carry the credential to an address that nobody vetted.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, CheckRedirect: stay}, nil
 }
 
 // watchGuard notices a watch that cannot be opened, which informers retry in silence.

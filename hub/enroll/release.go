@@ -1,0 +1,122 @@
+package enroll
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/fedset/fedset/config"
+	"github.com/fedset/fedset/hub/membership"
+	"github.com/fedset/fedset/internal/names"
+)
+
+const kindCRD = "CustomResourceDefinition"
+
+var (
+	secretKind = corev1.SchemeGroupVersion.WithKind(kindSecret)
+	secretKey  = client.ObjectKey{Namespace: names.SystemNamespace, Name: names.HubSecret}
+)
+
+// release is all that this hub puts in a member. A change to any of it, the hub's
+// address too, can cut an agent off, and so goes out in waves.
+type release struct {
+	id string
+	// parts come before the credential, and deployment after it.
+	parts      []part
+	deployment part
+}
+
+// part is one of the agent's objects. All passes share it, so none may change it.
+type part struct {
+	kind   schema.GroupVersionKind
+	object client.Object
+}
+
+func (p part) String() string { return p.kind.Kind + "/" + p.object.GetName() }
+
+func newRelease(o Options, scheme *runtime.Scheme) (*release, error) {
+	m, err := config.AgentManifests()
+	if err != nil {
+		return nil, err
+	}
+	var parts []part
+	for _, object := range m.Objects() {
+		kind, err := apiutil.GVKForObject(object, scheme)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part{kind, object})
+	}
+	content, err := json.Marshal([]any{m.Objects(), o.Image, o.Hub, o.PodSecurity})
+	if err != nil {
+		return nil, err
+	}
+	digest, last := sha256.Sum256(content), len(parts)-1
+	return &release{id: hex.EncodeToString(digest[:8]), parts: parts[:last], deployment: parts[last]}, nil
+}
+
+// intent returns what to apply for a part, given the agent's image.
+func (p part) intent(image string, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
+	object := p.object
+	if deployment, ok := object.(*appsv1.Deployment); ok {
+		deployment = deployment.DeepCopy()
+		deployment.Spec.Template.Spec.Containers[0].Image = image
+		object = deployment
+	}
+	return membership.Intent(object, scheme)
+}
+
+// kinds lists what is watched in a member. Metadata is enough to notice an edit,
+// and keeps a thousand members' CRDs out of memory.
+func (r *release) kinds() []client.Object {
+	seen := []schema.GroupVersionKind{secretKind, r.deployment.kind}
+	for _, p := range r.parts {
+		if !slices.Contains(seen, p.kind) {
+			seen = append(seen, p.kind)
+		}
+	}
+	kinds := make([]client.Object, len(seen))
+	for i, kind := range seen {
+		kinds[i] = metadataOf(kind)
+	}
+	return kinds
+}
+
+func (r *release) cacheOptions() cache.Options {
+	options := cache.Options{DefaultTransform: slim, ByObject: map[client.Object]cache.ByObject{}}
+	for _, kind := range r.kinds() {
+		switch kind.GetObjectKind().GroupVersionKind().Kind {
+		case kindCRD: // They have no label.
+		case kindSecret:
+			options.ByObject[kind] = cache.ByObject{Field: fields.SelectorFromSet(fields.Set{"metadata.namespace": secretKey.Namespace, "metadata.name": secretKey.Name})}
+		default:
+			options.ByObject[kind] = cache.ByObject{Label: labels.SelectorFromSet(labels.Set{config.PartOfLabel: config.PartOf})}
+		}
+	}
+	return options
+}
+
+// fingerprint changes when an object is edited or replaced, and not with its status.
+// Comparing it, rather than fields, needs no knowledge of defaults or of mutating webhooks.
+func fingerprint(object client.Object) string {
+	version := object.GetResourceVersion()
+	if generation := object.GetGeneration(); generation > 0 {
+		// Labels do not raise the generation, and the watch depends on this one.
+		version = strconv.FormatInt(generation, 10) + object.GetLabels()[config.PartOfLabel]
+	}
+	digest := sha256.Sum256([]byte(string(object.GetUID()) + version))
+	return hex.EncodeToString(digest[:4])
+}
