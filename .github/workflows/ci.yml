@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, verify-generated, test, demo]
+        target: [lint, verify-generated, test, demo, test-e2e]
     steps:
     - uses: actions/checkout@v5
       with:
@@ -36,6 +36,23 @@ jobs:
     - if: failure()
       uses: actions/upload-artifact@v4
       with:
-        name: sandbox-logs-${{ matrix.target }}
-        path: /tmp/fedset-sandbox-*/logs
+        name: logs-${{ matrix.target }}
+        path: |
+          /tmp/fedset-sandbox-*/logs
+          _artifacts
         if-no-files-found: ignore
+
+  # The e2e copies a binary in, so this covers the Dockerfile's other path.
+  image:
+    name: make image
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+    - uses: actions/checkout@v5
+      with:
+        persist-credentials: false
+    - uses: docker/setup-buildx-action@v3
+      id: buildx
+    - run: make image PLATFORMS=linux/amd64,linux/arm64 IMAGE_FLAGS='--builder ${{ steps.buildx.outputs.name }}'
+    - run: make image IMAGE_FLAGS='--builder ${{ steps.buildx.outputs.name }} --load'
+    - run: docker run --rm --read-only fedset:dev version

@@ -1,0 +1,64 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// node returns the name of the cluster's container, by which other clusters reach it.
+func (c *Cluster) node() string { return c.kindName + "-control-plane" }
+
+func (c *Cluster) onNode(ctx context.Context, command ...string) (string, error) {
+	return c.fleet.Run(ctx, "docker", append([]string{"exec", c.node()}, command...)...)
+}
+
+// Cut drops all that the member sends to the hub, until heal is called.
+func (c *Cluster) Cut(ctx context.Context) (heal func(context.Context) error, err error) {
+	address, err := c.fleet.Run(ctx, "docker", "inspect", "--format", "{{.NetworkSettings.Networks.kind.IPAddress}}", c.node())
+	if err != nil {
+		return nil, err
+	}
+	rule := func(ctx context.Context, verb string) error {
+		_, err := c.fleet.Hub.onNode(ctx, "iptables", "--wait", verb, "INPUT", "--source", address, "--jump", "DROP")
+		return err
+	}
+	return func(ctx context.Context) error { return rule(ctx, "--delete") }, rule(ctx, "--insert")
+}
+
+// Kill sends SIGKILL to a container, given the containerID of its status. Deleting its Pod would let it tidy up.
+func (c *Cluster) Kill(ctx context.Context, containerID string) error {
+	_, err := c.onNode(ctx, "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", strings.TrimPrefix(containerID, "containerd://"))
+	return err
+}
+
+// SaveLogs writes each cluster's objects, and the logs of its node and Pods, under dir. It saves no Secret.
+func (f *Fleet) SaveLogs(ctx context.Context, dir string) error {
+	return Each(f.Clusters(), func(c *Cluster) error {
+		dir := filepath.Join(dir, c.Name)
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		// A part that cannot be read is a finding too, and must not cost the others.
+		save := func(name string) func(string, error) error {
+			return func(content string, err error) error {
+				if err != nil {
+					content = err.Error()
+				}
+				return os.WriteFile(filepath.Join(dir, name), []byte(content+"\n"), 0o644)
+			}
+		}
+		get := func(args ...string) (string, error) {
+			return c.Kubectl(ctx, append([]string{"get", "--all-namespaces", "--request-timeout=20s"}, args...)...)
+		}
+		_, copyErr := f.Run(ctx, "docker", "cp", c.node()+":/var/log/.", dir)
+		return errors.Join(copyErr,
+			save("journal.log")(c.onNode(ctx, "journalctl", "--no-pager")),
+			save("events.txt")(get("events", "--sort-by=.metadata.creationTimestamp")),
+			save("kubernetes.yaml")(get("nodes,deployments,pods,services,leases", "--output=yaml")),
+			save("fedset.yaml")(get("fedset", "--output=yaml")),
+		)
+	})
+}

@@ -1,0 +1,6 @@
+FROM scratch
+COPY --chmod=0755 server /server
+ARG VERSION
+ENV VERSION=$VERSION
+USER 65532:65532
+ENTRYPOINT ["/server"]
