@@ -2,12 +2,9 @@ package link
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -50,7 +47,7 @@ func (t *token) accept(value string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if value == t.offered {
-		issued, expires := lifeOf(value)
+		issued, expires := credential.Life(value)
 		t.value, t.offered, t.due = value, "", time.Now().Add(expires.Sub(issued)/10)
 	}
 	return value == t.value
@@ -64,26 +61,13 @@ func (t *token) dueIn(now time.Time) time.Duration {
 	if !t.due.IsZero() {
 		return t.due.Sub(now)
 	}
-	issued, expires := lifeOf(t.value)
+	issued, expires := credential.Life(t.value)
 	tenth := expires.Sub(issued) / 10
 	return min(issued.Add(tenth).Sub(now), tenth)
 }
 
-// lifeOf reads a JWT's claims, or returns zero times. Only the hub needs to verify them.
-func lifeOf(jwt string) (issued, expires time.Time) {
-	parts := strings.Split(jwt, ".")
-	if len(parts) != 3 {
-		return issued, expires
-	}
-	var claims struct {
-		Issued  int64 `json:"iat"`
-		Expires int64 `json:"exp"`
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Issued == 0 || claims.Expires == 0 {
-		return issued, expires
-	}
-	return time.Unix(claims.Issued, 0), time.Unix(claims.Expires, 0)
+func tokenRequest() *authenticationv1.TokenRequest {
+	return &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(credential.TokenLife.Seconds()))}}
 }
 
 // bearer sends the current token with each request.
@@ -125,7 +109,7 @@ func (s *session) renewToken(ctx context.Context) error {
 		return errors.Join(errors.New("the Secret holds another credential now"), err)
 	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.self.Namespace, Name: credential.ServiceAccount}}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(credential.TokenLife.Seconds()))}}
+	request := tokenRequest()
 	if err := s.GetClient().SubResource("token").Create(ctx, account, request); err != nil {
 		return fmt.Errorf("asking the hub for a token: %w", err)
 	}
