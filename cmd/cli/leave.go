@@ -8,6 +8,7 @@ import (
 
 	"github.com/fedset/fedset/cmd/operate"
 	"github.com/fedset/fedset/config"
+	"github.com/fedset/fedset/hub/enroll"
 	"github.com/fedset/fedset/hub/membership"
 	"github.com/fedset/fedset/internal/names"
 )
@@ -33,6 +34,10 @@ The command is safe to run again, and a name that is no member is no error.`,
   # Remove a member that will not come back
   fedset leave eu-1 --force`,
 	}, global, &settings.Timeout, &settings, func(ctx context.Context, o operate.Operator, name string) (string, error) {
+		// Leave reports any trouble with reading it.
+		if cluster, err := o.Cluster(ctx, name); err == nil && cluster.Annotations[enroll.SourceAnnotation] != "" {
+			o.Progress(fmt.Sprintf("warning: %s was enrolled from %s, and joins again while that has the label fedset.io/enroll", name, cluster.Annotations[enroll.SourceAnnotation]))
+		}
 		found, err := membership.Leave(ctx, o.Client, membership.LeaveOptions{
 			Name: name, Orphan: settings.Orphan, Force: settings.Force, Progress: o.Progress,
 			Drain: func(ctx context.Context) error {

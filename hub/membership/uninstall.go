@@ -84,6 +84,11 @@ func uninstallHub(ctx context.Context, c client.Client, opts Options) error {
 	if err != nil {
 		return err
 	}
+	enrolment, err := enrolmentAccess(ctx, c)
+	if err != nil {
+		return err
+	}
+	m.Access = append(m.Access, enrolment...)
 	if err := stop(ctx, c, m, opts); err != nil {
 		return err
 	}
@@ -95,6 +100,19 @@ func uninstallHub(ctx context.Context, c client.Client, opts Options) error {
 		}
 		return changed
 	})
+}
+
+// enrolmentAccess returns the rights that enrolment may have added, in whichever namespaces.
+func enrolmentAccess(ctx context.Context, c client.Reader) ([]client.Object, error) {
+	var roles rbacv1.RoleList
+	if err := c.List(ctx, &roles, client.MatchingFields{"metadata.name": config.EnrollName}, client.MatchingLabels{config.PartOfLabel: config.PartOf}); err != nil {
+		return nil, fmt.Errorf("listing the Roles of enrolment: %w", err)
+	}
+	namespaces := make([]string, len(roles.Items))
+	for i := range roles.Items {
+		namespaces[i] = roles.Items[i].Namespace
+	}
+	return config.EnrollAccess(namespaces)
 }
 
 // disown makes a copy the member's own set, which a hub may adopt again. Its plain
