@@ -54,7 +54,7 @@ type Manifests struct {
 func HubManifests() (*Manifests, error) {
 	return readManifests(
 		"crd/workloads.x-k8s.io_instancesets.yaml", "crd/fedset.io_*.yaml",
-		"namespace/namespace.yaml", "hub/rbac.yaml", "hub/member-role.yaml", "hub/deployment.yaml",
+		"namespace/namespace.yaml", "hub/fence.yaml", "hub/rbac.yaml", "hub/member-role.yaml", "hub/deployment.yaml",
 	)
 }
 

@@ -10,6 +10,11 @@ image:
   # A Secret in fedset-system.
   pullSecret: ""
 
+# For a hub that enrols clusters: see docs/enrolment.md. Its other settings go in extraArgs.
+enroll:
+  namespaces: []
+  hubServer: ""
+
 # Further flags of `fedset hub` or `fedset agent`.
 extraArgs: []
 

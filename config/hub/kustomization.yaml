@@ -2,6 +2,7 @@
 # Apply them first: see docs/install.md.
 resources:
 - ../namespace
+- fence.yaml
 - rbac.yaml
 - member-role.yaml
 - deployment.yaml

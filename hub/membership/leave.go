@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -216,7 +217,8 @@ func orphanOrder(last *federation.AssignmentSpec) federation.AssignmentSpec {
 	// The oldest id makes room, so that the list stays within the schema's limit.
 	spec.Lineage = append([]string{last.Grant.ID}, last.Lineage...)[:max(len(last.Lineage), 1)]
 	spec.Grant.Sequence++
-	spec.Grant.ID = revision.Digest(&spec)
+	origin, _, _ := strings.Cut(last.Grant.ID, ".")
+	spec.Grant.ID = origin + "." + revision.Digest(&spec)
 	return spec
 }
 

@@ -5,4 +5,6 @@
 {{- if eq .Values.role "hub" }}
 ---
 {{ .Files.Get "files/hub/member-role.yaml" }}
+---
+{{ .Files.Get "files/hub/fence.yaml" }}
 {{- end }}

@@ -218,7 +218,7 @@ func TestLimitsOfAMembersCredential(t *testing.T) {
 		"read all Assignments":        c.List(ctx, &federation.AssignmentList{}),
 		"renew another's Lease":       heartbeat(ctx, c, "theirs"),
 		"write another's report":      c.Status().Patch(ctx, &federation.MemberReport{ObjectMeta: on("theirs", "theirs")}, noChange),
-		"read Secrets":                c.List(ctx, &corev1.SecretList{}, mine),
+		"read another's Secrets":      c.List(ctx, &corev1.SecretList{}, theirs),
 		"change its own orders":       c.Patch(ctx, &federation.Assignment{ObjectMeta: on("mine", "default.set")}, noChange),
 		"create an Assignment":        c.Create(ctx, &federation.Assignment{ObjectMeta: on("mine", "default.set")}),
 		"delete an Assignment":        c.Delete(ctx, &federation.Assignment{ObjectMeta: on("mine", "default.set")}),

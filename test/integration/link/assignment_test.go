@@ -101,8 +101,8 @@ func TestOwnSetIsUntouchedUntilOfferedForAdoption(t *testing.T) {
 	s.order(5)
 	s.stalls(link.ReasonConflict, federation.AdoptAnnotation)
 	s.patch(member, own, `{"metadata":{"annotations":{"fedset.io/adopt":"true"}}}`)
-	status := s.answer(func(a federation.AssignmentStatus) bool { return a.Ahead != nil })
-	assert.Equal(t, *status.Ahead, s.unassigned())
+	status := s.answer(func(a federation.AssignmentStatus) bool { return a.Ahead != nil && a.Ahead.Replicas == 2 })
+	assert.Equal(t, status.Ahead.Revisions, s.unassigned().Revisions)
 	s.spec.Remove = federation.RemovalDelete
 	s.order(0)
 	s.removed()

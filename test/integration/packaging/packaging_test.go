@@ -115,6 +115,15 @@ func TestChartAndInitTakeTheSameImageSettings(t *testing.T) {
 	assert.Equal(t, deployment, byName(decode(t, must(t, "helm", chart("template", "hub", "--set", "image.pullPolicy=Never,image.pullSecret=pull")...)), "")[key])
 }
 
+func TestChartAndInitSetUpTheSameEnrolment(t *testing.T) {
+	binary, err := sandbox.Binary()
+	require.NoError(t, err)
+	printed, err := exec.CommandContext(t.Context(), binary, "init", "--dry-run", "--enroll-namespaces=one,two", "--hub-server=https://hub.example").Output()
+	require.NoError(t, err)
+	rendered := must(t, "helm", chart("template", "hub", "--set", "enroll.namespaces={one,two},enroll.hubServer=https://hub.example")...)
+	assert.Equal(t, byName(decode(t, printed), "Namespace"), byName(decode(t, rendered), ""))
+}
+
 func TestChartNamesABadValue(t *testing.T) {
 	for want, args := range map[string][]string{"role": {"--set", "role=spoke"}, "pulPolicy": {"--set", "image.pulPolicy=Never"}, "--namespace fedset-system": {"-n", "other"}} {
 		_, err := run(t, "helm", chart("template", "hub", args...)...)
