@@ -74,8 +74,12 @@ func setImage(t *testing.T, pod *corev1.Pod, image string, until func(*corev1.Po
 	t.Helper()
 	patch := client.StrategicMergeFrom(pod.DeepCopy())
 	pod.Spec.Containers[0].Image = image
+	old := pod.Status.ContainerStatuses[0].ContainerID
 	require.NoError(t, cluster.Client.Patch(t.Context(), pod, patch))
-	await(t, pod, until)
+	await(t, pod, func(pod *corev1.Pod) bool {
+		status := pod.Status.ContainerStatuses[0]
+		return (status.ContainerID != old || status.State.Running == nil) && until(pod)
+	})
 	return pod.Status.ContainerStatuses[0]
 }
 
@@ -196,7 +200,9 @@ func TestResizeIsGrantedDeferredOrInfeasible(t *testing.T) {
 	}
 
 	require.NoError(t, cluster.Client.Delete(t.Context(), neighbour))
-	await(t, pod, func(pod *corev1.Pod) bool { return condition(pod, corev1.PodResizePending).Type == "" })
+	await(t, pod, func(pod *corev1.Pod) bool {
+		return condition(pod, corev1.PodResizePending).Type == "" && condition(pod, corev1.PodResizeInProgress).Type == ""
+	})
 	assert.Equal(t, "100", pod.Status.ContainerStatuses[0].Resources.Requests.Cpu().String())
 	assert.EqualValues(t, 1, pod.Status.ContainerStatuses[0].RestartCount)
 	require.NoError(t, cluster.Client.Delete(t.Context(), pod))

@@ -27,6 +27,7 @@ type podRuntime struct {
 
 	mounted, initialized, stopped bool
 	unready, evicted              bool
+	resizing                      bool
 	stopAt                        time.Time
 	resizeRefusal                 refusal
 }
@@ -34,6 +35,7 @@ type podRuntime struct {
 // advance moves the Pod on as far as it can go now, and returns when to look again, if ever.
 func (r *podRuntime) advance(pod *corev1.Pod, s surroundings) time.Time {
 	r.admit(pod)
+	r.resizing = false
 	switch {
 	case r.evicted:
 		r.stop(exitKilled, s.now)
@@ -44,6 +46,9 @@ func (r *podRuntime) advance(pod *corev1.Pod, s surroundings) time.Time {
 		return s.now.Add(retryInterval)
 	}
 	r.mounted = true
+	if r.announce(pod, s) {
+		return s.now
+	}
 	wake := r.resize(pod, s)
 	for spec, kind := range allContainers(pod) {
 		c := r.containers[spec.Name]
@@ -57,6 +62,22 @@ func (r *podRuntime) advance(pod *corev1.Pod, s surroundings) time.Time {
 		r.stop(0, s.now)
 	}
 	return wake
+}
+
+// announce reports whether a change to running containers has to wait for one status write. A kubelet
+// reports a new generation before it acts on it, with the old containers still running and ready.
+func (r *podRuntime) announce(pod *corev1.Pod, s surroundings) bool {
+	if pod.Status.ObservedGeneration == pod.Generation {
+		return false
+	}
+	r.resizeRefusal = s.resizeRefusal
+	r.resizing = r.resizeWanted(pod) && s.resizeRefusal == refusal{}
+	for spec := range allContainers(pod) {
+		if c := r.containers[spec.Name]; c.state.Running != nil && c.reference != spec.Image {
+			return true
+		}
+	}
+	return r.resizing
 }
 
 func (r *podRuntime) admit(pod *corev1.Pod) {

@@ -128,6 +128,10 @@ func (r *podRuntime) setConditions(pod *corev1.Pod, status *corev1.PodStatus, un
 	}
 	set(corev1.PodReady, reason == "", reason, message)
 
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodResizeInProgress })
+	if r.resizing {
+		set(corev1.PodResizeInProgress, true, "", "")
+	}
 	if r.resizeRefusal.reason != "" {
 		set(corev1.PodResizePending, true, r.resizeRefusal.reason, r.resizeRefusal.message)
 	} else {
