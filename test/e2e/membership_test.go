@@ -33,7 +33,9 @@ func membership(s *story) {
 		s.t.Log("Helm installs a hub and an agent, which take those Pods over")
 		s.each([]*fleet.Cluster{s.Hub, s.EU}, s.helmInstall)
 		require.NoError(s.t, s.EU.Join(s.ctx, "--no-deploy"))
-		// The status of before the uninstall says Ready already, so ask for something new.
+		// A set that differs from what runs is not adopted, so wait before changing it.
+		s.must(s.EU.Kubectl(s.ctx, "wait", "instanceset", setName, "--namespace", s.namespace, "--for=jsonpath={.spec.grant}", "--timeout", patience.String()))
+		s.ready()
 		s.kubectl("scale", "instanceset", setName, "--replicas=5")
 		s.runs(shares{"eu-1": 5})
 		s.ready()
