@@ -75,7 +75,7 @@ func failure(err error) *outcome {
 // report sets the member's condition and, on a new reason, puts an event on the source.
 func (p *pass) report(ctx context.Context, o *outcome) error {
 	if o == nil || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // A shutdown is nothing to report.
 	}
 	before := p.link.told
 	if p.member != nil {

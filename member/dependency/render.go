@@ -47,12 +47,12 @@ func render(hub, have client.Object, holder string) (want client.Object, replace
 	switch h := hub.(type) {
 	case *corev1.ConfigMap:
 		o := clone[corev1.ConfigMap](have)
-		replace = ptr.Deref(o.Immutable, false) && !(ptr.Deref(h.Immutable, false) && equal(o.Data, h.Data) && equal(o.BinaryData, h.BinaryData))
+		replace = ptr.Deref(o.Immutable, false) && (!ptr.Deref(h.Immutable, false) || !equal(o.Data, h.Data) || !equal(o.BinaryData, h.BinaryData))
 		o.Immutable, o.Data, o.BinaryData = h.Immutable, h.Data, h.BinaryData
 		want = o
 	case *corev1.Secret:
 		o := clone[corev1.Secret](have)
-		replace = o.Type != h.Type || ptr.Deref(o.Immutable, false) && !(ptr.Deref(h.Immutable, false) && equal(o.Data, h.Data))
+		replace = o.Type != h.Type || ptr.Deref(o.Immutable, false) && (!ptr.Deref(h.Immutable, false) || !equal(o.Data, h.Data))
 		o.Immutable, o.Type, o.Data = h.Immutable, h.Type, h.Data
 		want = o
 	case *corev1.ServiceAccount:

@@ -84,7 +84,7 @@ func (s *story) noControllers() {
 		for _, cluster := range s.Clusters() {
 			var pods corev1.PodList
 			require.NoError(c, s.clients[cluster].List(s.ctx, &pods, client.InNamespace(names.SystemNamespace)))
-			assert.Zero(c, len(pods.Items), "Pods of fedset in %s", cluster.Name)
+			assert.Empty(c, pods.Items, "Pods of fedset in %s", cluster.Name)
 		}
 	})
 }

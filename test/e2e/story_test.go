@@ -179,7 +179,7 @@ func (s *story) runs(want shares) {
 	s.eventually(func(c *assert.CollectT) {
 		pods := s.pods(c)
 		assert.Equal(c, want, available(pods))
-		assert.Equal(c, want.total()*gangSize, len(pods), "Pods")
+		assert.Len(c, pods, want.total()*gangSize)
 	})
 }
 
@@ -205,7 +205,7 @@ func (s *story) everyPod(check func(*assert.CollectT, pod)) {
 	s.eventually(func(c *assert.CollectT) {
 		pods := s.pods(c)
 		require.Equal(c, replicas, available(pods).total(), "available Instances")
-		require.Equal(c, replicas*gangSize, len(pods), "Pods")
+		require.Len(c, pods, replicas*gangSize)
 		for _, p := range pods {
 			check(c, p)
 		}

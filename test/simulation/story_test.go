@@ -80,7 +80,9 @@ func TestBudgetIsOneForTheFleetAndIsUsedInFull(t *testing.T) {
 
 func TestSurgeStartsEachReplacementOnce(t *testing.T) {
 	tell(t, 4, 2, `{}`, func(w *world) {
-		w.strategy(func(s *workloads.UpdateStrategy) { s.MaxUnavailable, s.MaxSurge = new(intstr.FromInt32(0)), new(intstr.FromInt32(1)) })
+		w.strategy(func(s *workloads.UpdateStrategy) {
+			s.MaxUnavailable, s.MaxSurge = new(intstr.FromInt32(0)), new(intstr.FromInt32(1))
+		})
 		w.setImage("v1")
 		w.settle()
 		assert.EqualValues(t, 4, w.judge.fewest)
@@ -92,7 +94,9 @@ func TestSurgeGoesToAnotherClusterOrStallsForRoom(t *testing.T) {
 	tell(t, 4, 2, `{}`, func(w *world) {
 		w.members[0].slots, w.members[1].slots = 2, 2
 		w.run(time.Minute)
-		w.strategy(func(s *workloads.UpdateStrategy) { s.MaxUnavailable, s.MaxSurge = new(intstr.FromInt32(0)), new(intstr.FromInt32(1)) })
+		w.strategy(func(s *workloads.UpdateStrategy) {
+			s.MaxUnavailable, s.MaxSurge = new(intstr.FromInt32(0)), new(intstr.FromInt32(1))
+		})
 		w.setImage("v1")
 		w.run(2 * tick)
 		assert.Contains(t, w.says(), "NoRoom: the update needs a surge")

@@ -199,8 +199,8 @@ func TestRestartsBackOffUntilAQuietSpell(t *testing.T) {
 		assert.Equal(t, slices.Concat(renewBoth, openGates), s.settle())
 		return delay
 	}
-	for _, seconds := range []time.Duration{0, 10, 20, 40, 80, 160, 300, 300} {
-		assert.Equal(t, seconds*time.Second, crash())
+	for _, seconds := range []int{0, 10, 20, 40, 80, 160, 300, 300} {
+		assert.Equal(t, time.Duration(seconds)*time.Second, crash())
 	}
 	s.Now = s.Now.Add(quietSpell)
 	assert.Zero(t, crash())
