@@ -158,6 +158,14 @@ func (o *Options) keepDeployedImage(ctx context.Context, c client.Reader, want *
 
 // install applies all but the Deployment.
 func install(ctx context.Context, c client.Client, m *config.Manifests, opts Options) error {
+	// To co-own the chart's fields would make its next upgrade fail on a conflict.
+	switch release, err := helmRelease(ctx, c, m); {
+	case err != nil:
+		return err
+	case release != "" && opts.NoDeploy:
+		opts.report("Leaving the CRDs and RBAC to the Helm release %q", release)
+		return nil
+	}
 	opts.report("Installing %d CRDs", len(m.CRDs))
 	for _, crd := range m.CRDs {
 		if err := apply(ctx, c, crd); err != nil {
@@ -174,6 +182,19 @@ func install(ctx context.Context, c client.Client, m *config.Manifests, opts Opt
 		return err
 	}
 	return apply(ctx, c, m.Access...)
+}
+
+// helmRelease names the Helm release that installed the manifests, if one did.
+func helmRelease(ctx context.Context, c client.Reader, m *config.Manifests) (string, error) {
+	var account corev1.ServiceAccount
+	for _, object := range m.Access {
+		if _, ok := object.(*corev1.ServiceAccount); ok {
+			if _, err := find(ctx, c, client.ObjectKeyFromObject(object), &account); err != nil {
+				return "", fmt.Errorf("reading the ServiceAccount %s: %w", displayName(object), err)
+			}
+		}
+	}
+	return account.Annotations["meta.helm.sh/release-name"], nil
 }
 
 // deploy applies the Deployment, if there is one, and waits for its rollout.

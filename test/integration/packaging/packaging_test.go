@@ -147,6 +147,12 @@ func TestRemovingTheChartOrTheKustomizationLeavesWorkloadsRunning(t *testing.T) 
 	for role, cluster := range map[string]*sandbox.Cluster{"hub": fleet.Hub, "agent": fleet.Member("a").Cluster} {
 		on := "--kubeconfig=" + cluster.Kubeconfig
 		must(t, "helm", chart("install", role, on, "--take-ownership")...)
+		if role == "agent" {
+			joined, err := cluster.Fedset(t.Context(), fleet.Member("a").JoinCommand()...)
+			require.NoError(t, err)
+			assert.Zero(t, joined.ExitCode)
+			assert.Contains(t, joined.Stderr, `Leaving the CRDs and RBAC to the Helm release "fedset"`)
+		}
 		must(t, "helm", "uninstall", "fedset", "-n", "fedset-system", on)
 		must(t, "kubectl", on, "apply", "-k", "config/"+role)
 		must(t, "kubectl", on, "delete", "-k", "config/"+role)
