@@ -30,11 +30,12 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	use := tour
+	// The tour shows a failover, and nobody wants to wait 40 s for its start.
+	use, opts := tour, sandbox.FleetOptions{HubArgs: []string{"--member-timeout=10s"}, AgentArgs: []string{"--heartbeat-interval=1s"}}
 	if *keepUp {
-		use = serve
+		use, opts = serve, sandbox.FleetOptions{}
 	}
-	err := withFleet(ctx, use)
+	err := withFleet(ctx, opts, use)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
@@ -42,10 +43,10 @@ func main() {
 	}
 }
 
-func withFleet(ctx context.Context, use func(context.Context, *sandbox.Fleet) error) error {
+func withFleet(ctx context.Context, opts sandbox.FleetOptions, use func(context.Context, *sandbox.Fleet) error) error {
 	heading("Starting a hub and three members on loopback")
 	fmt.Println("The control planes and fedset are real. The nodes are simulated: no container runs.")
-	opts := sandbox.FleetOptions{Options: sandbox.Options{Log: os.Stdout}}
+	opts.Log = os.Stdout
 	node := sandbox.Node{CPU: "64", Memory: "512Gi", GPUs: 8, Pods: 110}
 	for _, m := range members {
 		opts.Members = append(opts.Members, sandbox.MemberOptions{
@@ -94,7 +95,8 @@ Try this in another terminal:
 
   export KUBECONFIG=%s
   kubectl apply -f %s
-  kubectl get instancesets --watch
+  bin/fedset describe chat
+  bin/fedset dashboard
 
 If you have no kubectl, use %s.
 Logs are in %s/logs. Ctrl-C stops the fleet and removes its files.
