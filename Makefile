@@ -21,7 +21,7 @@ override FEDSET_SANDBOX_BIN := $(abspath $(FEDSET_SANDBOX_BIN))
 export FEDSET_SANDBOX_BIN
 endif
 
-GENERATED := api config/crd
+GENERATED := api config/crd docs/reference
 # The modules that hold code. The others under test/tools only pin programs.
 LINTED_MODULES := . test/tools/generate
 RACE_TEST := CGO_ENABLED=1 go test -race -count=1 -timeout=$(TEST_TIMEOUT) $(TEST_FLAGS)
@@ -35,6 +35,20 @@ help: ## List the targets
 .PHONY: build
 build: ## Build bin/fedset
 	go build -ldflags '-X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/fedset ./cmd/fedset
+
+DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+.PHONY: dist
+dist: ## Build archives for Linux and macOS in dist/; takes DIST_PLATFORMS
+	rm -rf dist && mkdir dist
+	for platform in $(DIST_PLATFORMS); do \
+		name=fedset-$(VERSION)-$${platform/\//-}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(VERSION)' -o dist/$$name/fedset ./cmd/fedset; \
+		ln -s fedset dist/$$name/kubectl-fedset; \
+		cp LICENSE README.md dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 
 comma := ,
 .PHONY: image
@@ -107,12 +121,13 @@ $(addprefix $(CURDIR)/bin/tools/,golangci-lint helm kind kubectl):
 	@test/tools/install.sh $(@F)
 
 .PHONY: generate
-generate: ## Regenerate the deep-copy code and the CRDs
+generate: ## Regenerate the deep-copy code, the CRDs and the reference pages
 	go -C test/tools/generate build -o '$(CURDIR)/bin/tools/' sigs.k8s.io/controller-tools/cmd/controller-gen ./trimcrd
 	rm -rf bin/crd
 	bin/tools/controller-gen object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=bin/crd
 	bin/tools/trimcrd bin/crd/*_*.yaml
 	rm -f config/crd/*_*.yaml && mv bin/crd/*_*.yaml config/crd/
+	go run ./test/reference docs/reference
 
 .PHONY: verify-generated
 verify-generated: ## Regenerate, and fail if that changes anything
