@@ -106,6 +106,14 @@ test-integration: controlplane | $(CURDIR)/bin/tools/helm ## Run the tests that 
 test-e2e: build | $(call missing,kind kubectl helm) ## Test the image on three kind clusters; takes KIND_NODE_IMAGE, and TEST_FLAGS=-reuse for those of kind-up
 	$(WITH_TOOLS) go test -tags e2e -count=1 -v -timeout=$(TEST_TIMEOUT) ./test/e2e $(TEST_FLAGS)
 
+.PHONY: test-dashboard
+test-dashboard: controlplane build ## Test the dashboard in headless Chromium; SCREENSHOTS=DIR keeps pictures
+	FEDSET_BIN='$(CURDIR)/bin/fedset' go test -tags browser -count=1 -timeout=$(TEST_TIMEOUT) ./test/dashboard $(TEST_FLAGS)
+
+.PHONY: bench
+bench: controlplane build ## Measure cost and scale on real API servers; BENCH=Burst picks benchmarks
+	FEDSET_BIN='$(CURDIR)/bin/fedset' go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout=0 -v ./test/bench $(TEST_FLAGS)
+
 .PHONY: simulate
 simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the safety rules
 	go test -count=1 -timeout=0 ./test/simulation -run 'TestFleet$$' -seeds $(or $(SEEDS),100000)
@@ -114,7 +122,7 @@ simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the s
 lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	@for module in $(LINTED_MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet -tags e2e ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
+		(cd $$module && go vet -tags e2e,browser ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
 	done
 
 $(addprefix $(CURDIR)/bin/tools/,golangci-lint helm kind kubectl):

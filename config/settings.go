@@ -46,6 +46,8 @@ const (
 type Process struct {
 	LeaderElect            bool
 	MetricsBindAddress     string
+	MetricsSecure          bool
+	MetricsCertDir         string
 	HealthProbeBindAddress string
 	Workers                int
 	KubeAPIQPS             float32
@@ -57,7 +59,9 @@ type Process struct {
 // AddFlags implements Settings.
 func (s *Process) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.LeaderElect, "leader-elect", true, "act only while holding a Lease in fedset-system")
-	flags.StringVar(&s.MetricsBindAddress, "metrics-bind-address", "0", "HOST:PORT of /metrics, over plain HTTP; 0 is off")
+	flags.StringVar(&s.MetricsBindAddress, "metrics-bind-address", "0", "HOST:PORT of /metrics; 0 is off")
+	flags.BoolVar(&s.MetricsSecure, "metrics-secure", true, "serve metrics over HTTPS, to those whom RBAC allows; false is plain HTTP, open to all")
+	flags.StringVar(&s.MetricsCertDir, "metrics-cert-dir", "", "folder with tls.crt and tls.key for the metrics (default: a self-signed certificate)")
 	flags.StringVar(&s.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "HOST:PORT of /healthz and /readyz; 0 is off")
 	flags.IntVar(&s.Workers, "workers", 8, "objects that each controller reconciles at once")
 	flags.Float32Var(&s.KubeAPIQPS, "kube-api-qps", 200, "requests a second to the API server, for each kind")
@@ -70,6 +74,7 @@ func (s *Process) AddFlags(flags *pflag.FlagSet) {
 func (s *Process) Validate() error {
 	return errors.Join(
 		bindAddress("metrics-bind-address", s.MetricsBindAddress),
+		check(s.MetricsSecure || s.MetricsCertDir == "", "metrics-cert-dir", s.MetricsCertDir, "has no use with --metrics-secure=false: drop one of the two"),
 		bindAddress("health-probe-bind-address", s.HealthProbeBindAddress),
 		check(s.Workers > 0, "workers", s.Workers, "must be at least 1"),
 		check(s.KubeAPIQPS > 0 && s.KubeAPIQPS <= math.MaxFloat32, "kube-api-qps", s.KubeAPIQPS, "must be a number above 0"),

@@ -125,6 +125,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		{&Hub{}, flags("--kube-api-burst=0"), "--kube-api-burst"},
 		{&Hub{}, flags("--log-format=xml"), "use text or json"},
 		{&Hub{}, flags("--metrics-bind-address=8080"), "--metrics-bind-address"},
+		{&Hub{}, flags("--metrics-secure=false", "--metrics-cert-dir=/certs"), "drop one of the two"},
 		{&Hub{}, flags("--health-probe-bind-address=:99999"), "--health-probe-bind-address"},
 		{&Hub{}, flags("--member-timeout=0"), "--member-timeout"},
 		{&Agent{}, flags("--heartbeat-interval=-1s"), "--heartbeat-interval"},

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/fedset/fedset/config"
@@ -42,6 +45,10 @@ func newProcess(name string, global *config.Global, settings config.Process, w i
 	log.SetLogger(logger)
 	klog.SetLoggerWithOptions(logger, klog.ContextualLogger(true))
 
+	metrics, err := metricsOptions(settings)
+	if err != nil {
+		return nil, err
+	}
 	cfg, err := restConfig(global.Kubeconfig, global.Context)
 	if err != nil {
 		return nil, err
@@ -51,7 +58,7 @@ func newProcess(name string, global *config.Global, settings config.Process, w i
 	return &process{rest: cfg, options: manager.Options{
 		Scheme:                  scheme.New(),
 		Logger:                  logger,
-		Metrics:                 metricsserver.Options{BindAddress: settings.MetricsBindAddress},
+		Metrics:                 metrics,
 		HealthProbeBindAddress:  settings.HealthProbeBindAddress,
 		LeaderElection:          settings.LeaderElect,
 		LeaderElectionID:        name,
@@ -59,6 +66,24 @@ func newProcess(name string, global *config.Global, settings config.Process, w i
 		// Safe because the program exits as soon as the manager stops.
 		LeaderElectionReleaseOnCancel: true,
 	}}, nil
+}
+
+func metricsOptions(settings config.Process) (metricsserver.Options, error) {
+	options := metricsserver.Options{BindAddress: settings.MetricsBindAddress}
+	if !settings.MetricsSecure {
+		return options, nil
+	}
+	options.SecureServing, options.CertDir = true, settings.MetricsCertDir
+	options.FilterProvider = filters.WithAuthenticationAndAuthorization
+	// Scrapers gain nothing from HTTP/2, which lets a client open streams before it is authenticated.
+	options.TLSOpts = []func(*tls.Config){func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} }}
+	if dir := settings.MetricsCertDir; dir != "" {
+		// The server would fall back to a self-signed certificate, and not say so.
+		if _, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")); err != nil {
+			return options, fmt.Errorf("--metrics-cert-dir %q: must hold tls.crt and tls.key: %w", dir, err)
+		}
+	}
+	return options, nil
 }
 
 func newLogger(settings config.Process, w io.Writer) logr.Logger {

@@ -62,6 +62,7 @@ The exit code is 0 on success and 1 on failure.`,
 	global := &config.Global{}
 	global.AddFlags(root.PersistentFlags())
 	addGroup(root, "Set up a fleet:", newInit(global), newJoin(global), newInvite(global), newLeave(global), newUninstall(global), newCheck(global))
+	addGroup(root, "Look at a fleet:", newGet(global), newDescribe(global), newDashboard(global))
 	addGroup(root, "Preview a change:", newPlan(global))
 	addGroup(root, "Operate a fleet:", newRollout(global), newRebalance(global), newCordon(global), newUncordon(global), newDrain(global))
 	addGroup(root, "Run the controllers:", newHub(global), newAgent(global))

@@ -4722,6 +4722,37 @@ spec:
                       as a quota or a bad image.
                     maxLength: 1024
                     type: string
+                  worstInstances:
+                    description: |-
+                      worstInstances lists the Instances in most trouble, worst first. One that
+                      is merely starting or updating is not listed.
+                    items:
+                      description: InstanceTrouble is what is wrong with one Instance.
+                      properties:
+                        message:
+                          description: message is the error as the Pod or the API
+                            server gave it.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: name is the Instance's name.
+                          maxLength: 253
+                          type: string
+                        pod:
+                          description: pod names the Pod at fault, if that is known.
+                          maxLength: 253
+                          type: string
+                        reason:
+                          description: reason is the error in a word, such as ImagePullBackOff.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - name
+                      - reason
+                      type: object
+                    maxItems: 3
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               labelSelector:
                 description: labelSelector selects one Pod of each Instance, for autoscalers.

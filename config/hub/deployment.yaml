@@ -37,8 +37,11 @@ spec:
       containers:
       - name: hub
         image: fedset:dev
-        args: [hub, --log-format=json]
+        args: [hub, --log-format=json, "--metrics-bind-address=:8443"]
         ports:
+        - name: metrics
+          containerPort: 8443
+          protocol: TCP
         - name: probes
           containerPort: 8081
           protocol: TCP

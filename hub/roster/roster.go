@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	"github.com/fedset/fedset/placement"
@@ -105,6 +106,10 @@ func (r *Roster) Start(ctx context.Context) error {
 		}
 		return fmt.Errorf("watching members: %w", err)
 	}
+	if err := metrics.Registry.Register(collector{r}); err != nil {
+		return fmt.Errorf("registering the metrics of members: %w", err)
+	}
+	defer metrics.Registry.Unregister(collector{r})
 	close(r.synced)
 	ticker := time.NewTicker(r.tick)
 	defer ticker.Stop()

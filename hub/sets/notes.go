@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -16,6 +17,10 @@ type notes struct {
 	writes map[types.NamespacedName]write
 	// waiting holds the sets that more room could help.
 	waiting map[types.NamespacedName]bool
+	// failing holds the sets whose last orders were not all written.
+	failing map[types.NamespacedName]bool
+	// orphans holds the members that still run each set that is gone.
+	orphans map[types.NamespacedName]sets.Set[string]
 }
 
 type write struct {
@@ -24,7 +29,10 @@ type write struct {
 }
 
 func newNotes() *notes {
-	return &notes{writes: map[types.NamespacedName]write{}, waiting: map[types.NamespacedName]bool{}}
+	return &notes{
+		writes: map[types.NamespacedName]write{}, waiting: map[types.NamespacedName]bool{},
+		failing: map[types.NamespacedName]bool{}, orphans: map[types.NamespacedName]sets.Set[string]{},
+	}
 }
 
 func (n *notes) wrote(set client.Object) {
@@ -62,9 +70,34 @@ func (n *notes) wantingRoom() []types.NamespacedName {
 	return slices.Collect(maps.Keys(n.waiting))
 }
 
+// startsFailing records whether a set's orders fail, and reports whether they have just begun to.
+func (n *notes) startsFailing(set types.NamespacedName, fails bool) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	before := n.failing[set]
+	if n.failing[set] = true; !fails {
+		delete(n.failing, set)
+	}
+	return fails && !before
+}
+
+// noteOrphans records the members that run a set that is gone, and returns those that are news.
+func (n *notes) noteOrphans(set types.NamespacedName, clusters []string) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(clusters) == 0 {
+		delete(n.orphans, set)
+		return nil
+	}
+	before, now := n.orphans[set], sets.New(clusters...)
+	n.orphans[set] = now
+	return sets.List(now.Difference(before))
+}
+
 func (n *notes) forget(set types.NamespacedName) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.writes, set)
 	delete(n.waiting, set)
+	delete(n.failing, set)
 }

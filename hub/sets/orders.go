@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,6 +26,9 @@ func (r *reconciler) give(ctx context.Context, set *workloads.InstanceSet, last 
 	key := client.ObjectKeyFromObject(set)
 	var errs []error
 	for _, order := range orders {
+		if order.Spec != nil && r.roster.Member(order.Cluster).Health.Heard {
+			r.meter.edits.ordering(set, order.Cluster, order.Spec.Grant.Sequence)
+		}
 		written, err := r.write(ctx, assignmentKey(key, order.Cluster), last[order.Cluster], order.Spec)
 		if err != nil {
 			// Not wrapped: a conflict here must not pass for one on the set.
@@ -33,7 +38,10 @@ func (r *reconciler) give(ctx context.Context, set *workloads.InstanceSet, last 
 		log.FromContext(ctx).V(1).Info("Gave an order", "cluster", order.Cluster, "deleted", order.Spec == nil)
 		r.ledger.confirm(key, order.Cluster, written)
 	}
-	if len(errs) > 0 && ctx.Err() == nil {
+	if len(errs) == 0 {
+		r.meter.edits.ordered(set)
+	}
+	if r.notes.startsFailing(key, len(errs) > 0) && ctx.Err() == nil {
 		r.events.Eventf(set, nil, corev1.EventTypeWarning, "OrderFailed", "Reconcile", "%s", condition.Clip(errs[0].Error(), condition.MaxMessage))
 	}
 	return errors.Join(errs...)
@@ -86,6 +94,7 @@ func (r *reconciler) resolveDoubts(ctx context.Context, set types.NamespacedName
 // that vanished gave no order, and may be about to be restored.
 func (r *reconciler) sweep(ctx context.Context, set types.NamespacedName) error {
 	var errs []error
+	orphans := map[string]*federation.Assignment{}
 	for cluster, a := range r.ledger.of(set) {
 		switch {
 		case fleet.Removed(a):
@@ -94,9 +103,12 @@ func (r *reconciler) sweep(ctx context.Context, set types.NamespacedName) error 
 				r.ledger.confirm(set, cluster, nil)
 			}
 		case a.Spec.Remove == "":
-			r.events.Eventf(a, nil, corev1.EventTypeWarning, "SetMissing", "Reconcile",
-				"InstanceSet %s is gone and gave no order to delete, so its copy keeps running; apply the set again to manage or delete it", set)
+			orphans[cluster] = a
 		}
+	}
+	for _, cluster := range r.notes.noteOrphans(set, slices.Collect(maps.Keys(orphans))) {
+		r.events.Eventf(orphans[cluster], nil, corev1.EventTypeWarning, "SetMissing", "Reconcile",
+			"InstanceSet %s is gone and gave no order to delete, so its copy keeps running; apply the set again to manage or delete it", set)
 	}
 	return errors.Join(errs...)
 }

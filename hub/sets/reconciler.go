@@ -35,6 +35,7 @@ type reconciler struct {
 	roster *roster.Roster
 	ledger *ledger
 	notes  *notes
+	meter  *meter
 	// followers finds the Services that follow a set.
 	followers *dependency.Followers
 	// deciding lets one set at a time count on a cluster's free room.
@@ -49,10 +50,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	set := &workloads.InstanceSet{}
 	if err := r.client.Get(ctx, req.NamespacedName, set); apierrors.IsNotFound(err) {
 		r.notes.forget(req.NamespacedName)
+		r.meter.forget(req.NamespacedName)
 		return reconcile.Result{}, r.sweep(ctx, req.NamespacedName)
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
+	r.notes.noteOrphans(req.NamespacedName, nil)
+	r.meter.edits.saw(set, time.Now())
 	if r.notes.stale(set) {
 		return reconcile.Result{RequeueAfter: trustWritesFor}, nil
 	}
@@ -166,6 +170,7 @@ func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federat
 }
 
 func (r *reconciler) announce(ctx context.Context, set *workloads.InstanceSet, decision *fleet.Decision) {
+	r.meter.count(set, decision)
 	for _, name := range decision.FailedOver {
 		r.roster.WriteOff(name)
 	}

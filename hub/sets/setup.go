@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -36,7 +37,10 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func Setup(mgr manager.Manager, members *roster.Roster, followers *dependency.Followers, workers int) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("fedset-hub"),
-		roster: members, followers: followers, ledger: newLedger(), notes: newNotes(),
+		roster: members, followers: followers, ledger: newLedger(), notes: newNotes(), meter: newMeter(mgr.GetCache()),
+	}
+	if err := mgr.Add(r.meter); err != nil {
+		return err
 	}
 	if err := indexLabel(mgr, &workloads.InstanceSet{}, byPolicy, federation.PolicyLabel); err != nil {
 		return err
@@ -49,7 +53,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, followers *dependency.Fo
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second),
 		}).
-		For(&workloads.InstanceSet{}).
+		For(&workloads.InstanceSet{}, builder.WithPredicates(predicate.NewPredicateFuncs(r.onSet))).
 		Watches(&federation.PlacementPolicy{}, handler.EnqueueRequestsFromMapFunc(r.setsOfPolicy)).
 		Watches(&appsv1.ControllerRevision{}, handler.Funcs{DeleteFunc: onRevisionDeleted}).
 		// No worker starts before this source has passed every Assignment to the ledger.
@@ -63,6 +67,14 @@ func indexLabel(mgr manager.Manager, kind client.Object, index, label string) er
 	return mgr.GetFieldIndexer().IndexField(context.Background(), kind, index, func(o client.Object) []string {
 		return []string{o.GetLabels()[label]}
 	})
+}
+
+// onSet filters nothing. It starts an edit's clock before the wait in the queue.
+func (r *reconciler) onSet(object client.Object) bool {
+	if set, ok := object.(*workloads.InstanceSet); ok {
+		r.meter.edits.saw(set, time.Now())
+	}
+	return true
 }
 
 func (r *reconciler) setsOfPolicy(ctx context.Context, policy client.Object) []reconcile.Request {
@@ -87,6 +99,7 @@ func onRevisionDeleted(_ context.Context, e event.DeleteEvent, q queue) {
 
 func (r *reconciler) onAssignment() handler.TypedEventHandler[*federation.Assignment, reconcile.Request] {
 	on := func(q queue, a *federation.Assignment, deleted bool) {
+		r.meter.edits.watch(a, deleted, time.Now())
 		if set, ok := r.ledger.watch(a, deleted); ok {
 			q.Add(reconcile.Request{NamespacedName: set})
 		}

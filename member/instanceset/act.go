@@ -208,6 +208,7 @@ func (p *pass) announce(in *workloads.Instance, action rollout.Action, c change.
 	case c.Kind != change.InPlace:
 		note = "is updated in place, and no container restarts"
 	}
+	p.countUpdate(reason)
 	p.events.Eventf(p.set, in, corev1.EventTypeNormal, reason, "Update", "%s",
 		condition.Clip(fmt.Sprintf("Instance %s %s (revision %s)", in.Name, note, action.Revision), condition.MaxMessage))
 }

@@ -158,8 +158,10 @@ func (r *reconciler) run(ctx context.Context, key types.NamespacedName, set *wor
 	p := &pass{reconciler: r, set: set, now: time.Now(), wake: wake}
 	if set.UID == "" || set.DeletionTimestamp != nil || federated(set) {
 		r.forget(key)
+		stopCounting(key)
 		return p.result(nil)
 	}
+	startCounting(key)
 	p.memory = r.recall(key, set.UID)
 	if p.written != nil && newer(p.written, set) {
 		p.set = p.written

@@ -3,6 +3,7 @@ package instanceset
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -184,6 +185,7 @@ func (p *pass) grantStatus(t trouble) *workloads.GrantStatus {
 	}
 	status := rollout.GrantStatus(grant, named, p.now)
 	status.Trouble, status.StalledReason = condition.Clip(t.worst().message, condition.MaxMessage), t.stalled.reason
+	status.WorstInstances = Worst(maps.Values(p.instances))
 
 	if p.grant() == nil || p.faults.spec != nil {
 		status.Sequence = followed(&p.set.Status)

@@ -94,10 +94,7 @@ func (p *pass) diagnose() trouble {
 		}
 		t.scale, t.update = cmp.Or(t.scale, scale), cmp.Or(t.update, update)
 		t.stuck = cmp.Or(t.stuck, instanceProblem(in, trueCondition(in, workloads.ConditionStuck)))
-		if c := meta.FindStatusCondition(in.Status.Conditions, workloads.ConditionAllPodsReady); c != nil &&
-			c.Status == metav1.ConditionFalse && !ordinaryReasons[c.Reason] && in.Status.ObservedGeneration == in.Generation {
-			t.pods = cmp.Or(t.pods, instanceProblem(in, c))
-		}
+		t.pods = cmp.Or(t.pods, instanceProblem(in, failingPods(in)))
 	}
 	t.stalled = cmp.Or(t.stalled, problemOf(reasonBudget, f.budget))
 	return t
@@ -108,4 +105,13 @@ func instanceProblem(in *workloads.Instance, c *metav1.Condition) problem {
 		return problem{}
 	}
 	return problem{c.Reason, "Instance " + in.Name + ": " + c.Message}
+}
+
+// failingPods returns the condition that says why an Instance's Pods are unready, unless that is ordinary.
+func failingPods(in *workloads.Instance) *metav1.Condition {
+	c := meta.FindStatusCondition(in.Status.Conditions, workloads.ConditionAllPodsReady)
+	if c == nil || c.Status != metav1.ConditionFalse || ordinaryReasons[c.Reason] || in.Status.ObservedGeneration != in.Generation {
+		return nil
+	}
+	return c
 }

@@ -87,6 +87,31 @@ type GrantStatus struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[A-Za-z]*$`
 	StalledReason string `json:"stalledReason,omitempty"`
+
+	// worstInstances lists the Instances in most trouble, worst first. One that
+	// is merely starting or updating is not listed.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=3
+	WorstInstances []InstanceTrouble `json:"worstInstances,omitempty"`
+}
+
+// InstanceTrouble is what is wrong with one Instance.
+type InstanceTrouble struct {
+	// name is the Instance's name.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// pod names the Pod at fault, if that is known.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Pod string `json:"pod,omitempty"`
+	// reason is the error in a word, such as ImagePullBackOff.
+	// +kubebuilder:validation:MaxLength=64
+	Reason string `json:"reason"`
+	// message is the error as the Pod or the API server gave it.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Message string `json:"message,omitempty"`
 }
 
 // RevisionStatus counts the Instances of one template.

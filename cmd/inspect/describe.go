@@ -1,0 +1,109 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/cmd/manifest"
+	"github.com/fedset/fedset/cmd/operate"
+	"github.com/fedset/fedset/cmd/plan"
+	"github.com/fedset/fedset/internal/names"
+	"github.com/fedset/fedset/member/instanceset"
+)
+
+// Description is what could be read about a set. All but the set may be missing.
+type Description struct {
+	set    *workloads.InstanceSet
+	stages []federation.Stage
+	// clusters, reasons and answers are keyed by cluster.
+	clusters map[string]*federation.MemberCluster
+	reasons  map[string]string
+	answers  map[string]*federation.AssignmentStatus
+	// worst is for a set that runs in this cluster.
+	worst []workloads.InstanceTrouble
+}
+
+// Describe reads a set and what explains it. Only the set must be readable; the rest is left out with a warning.
+func Describe(ctx context.Context, o operate.Operator, key client.ObjectKey) (*Description, error) {
+	set, err := o.Set(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	d := &Description{
+		set: set, clusters: map[string]*federation.MemberCluster{}, reasons: map[string]string{}, answers: map[string]*federation.AssignmentStatus{},
+	}
+	warn := func(what string, err error) {
+		if err != nil {
+			o.Progress(fmt.Sprintf("warning: leaving out %s: %v", what, err))
+		}
+	}
+	if !operate.Federated(set) {
+		warn("the worst Instances", d.readInstances(ctx, o.Client))
+		return d, nil
+	}
+	warn("the clusters' health and stages", d.readClusters(ctx, o.Client))
+	warn("the stages", d.readStages(ctx, o.Client))
+	warn("revisions and Instances by cluster", d.readAnswers(ctx, o.Client))
+	warn("why other clusters have no replicas", d.readReasons(ctx, o.Client))
+	return d, nil
+}
+
+func (d *Description) readInstances(ctx context.Context, c client.Reader) error {
+	all, err := listAll[*workloads.Instance](ctx, c, &workloads.InstanceList{}, client.InNamespace(d.set.Namespace), client.MatchingLabels{workloads.SetLabel: d.set.Name})
+	d.worst = instanceset.Worst(slices.Values(slices.DeleteFunc(all, func(in *workloads.Instance) bool { return !metav1.IsControlledBy(in, d.set) })))
+	return err
+}
+
+func (d *Description) readClusters(ctx context.Context, c client.Reader) error {
+	all, err := listAll[*federation.MemberCluster](ctx, c, &federation.MemberClusterList{})
+	for _, cluster := range all {
+		d.clusters[cluster.Name] = cluster
+	}
+	return err
+}
+
+func (d *Description) readStages(ctx context.Context, c client.Reader) error {
+	key := client.ObjectKey{Namespace: d.set.Namespace, Name: d.set.Labels[federation.PolicyLabel]}
+	if key.Name == "" {
+		return nil
+	}
+	var policy federation.PlacementPolicy
+	err := c.Get(ctx, key, &policy)
+	d.stages = policy.Spec.Rollout.Stages
+	// The set's status tells of a missing policy.
+	return client.IgnoreNotFound(err)
+}
+
+func (d *Description) readAnswers(ctx context.Context, c client.Reader) error {
+	name := names.Assignment(client.ObjectKeyFromObject(d.set))
+	for _, cluster := range d.set.Status.Clusters {
+		var a federation.Assignment
+		if err := c.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster.Name), Name: name}, &a); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		d.answers[cluster.Name] = &a.Status
+	}
+	return nil
+}
+
+// readReasons plans the set as it is, since its status leaves out clusters with no replicas.
+func (d *Description) readReasons(ctx context.Context, c client.Reader) error {
+	set := d.set.DeepCopy()
+	set.SetGroupVersionKind(Sets.kind)
+	result, err := plan.Live(ctx, c, []manifest.Object{{Object: set, Source: "the hub"}})
+	if err != nil {
+		return err
+	}
+	for _, planned := range result.Sets {
+		for _, cluster := range planned.Clusters {
+			d.reasons[cluster.Name] = cluster.Reason
+		}
+	}
+	return nil
+}

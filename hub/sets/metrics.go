@@ -1,0 +1,152 @@
+package sets
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/placement/fleet"
+)
+
+// listTimeout bounds a scrape's wait for a cache that has not synced.
+const listTimeout = 5 * time.Second
+
+var (
+	setDesired       = setDesc("fedset_set_desired_replicas", "The set's spec.replicas.")
+	setReady         = setDesc("fedset_set_ready_replicas", "Ready replicas in the members that are heard.")
+	setAvailable     = setDesc("fedset_set_available_replicas", "Available replicas in the members that are heard.")
+	setUnplaced      = setDesc("fedset_set_unplaced_replicas", "Replicas that wait on the hub for a cluster.")
+	setUnknown       = setDesc("fedset_set_unknown_replicas", "Replicas in silent members.")
+	setBelowBudget   = setDesc("fedset_set_below_budget", "1 while the set's Available condition is False, else 0.")
+	setStalled       = setDesc("fedset_set_stalled", "1 while the set is Stalled; absent otherwise.", "reason")
+	clusterDesired   = setDesc("fedset_set_cluster_desired_replicas", "The member's share of the set.", "cluster")
+	clusterReady     = setDesc("fedset_set_cluster_ready_replicas", "Ready replicas in the member; 0 while it is silent.", "cluster")
+	clusterAvailable = setDesc("fedset_set_cluster_available_replicas", "Available replicas in the member; 0 while it is silent.", "cluster")
+)
+
+func setDesc(name, help string, more ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{"namespace", "set"}, more...), nil)
+}
+
+// DescribeMetrics sends the descriptions of this package's metrics.
+func DescribeMetrics(descs chan<- *prometheus.Desc) { newMeter(nil).Describe(descs) }
+
+// meter counts what the reconciler does, and reads the gauges from the cache at each scrape.
+type meter struct {
+	cache            client.Reader
+	moves, failovers *prometheus.CounterVec
+	edits            *stopwatch
+}
+
+func newMeter(cache client.Reader) *meter {
+	counter := func(name, help string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"namespace", "set"})
+	}
+	return &meter{
+		cache: cache, edits: newStopwatch(),
+		moves:     counter("fedset_set_moves_total", "Decisions to move running replicas between members."),
+		failovers: counter("fedset_set_failovers_total", "Times that the set began to replace a silent member's replicas."),
+	}
+}
+
+// Start serves the metrics until ctx ends. The manager calls it once this process leads.
+func (m *meter) Start(ctx context.Context) error {
+	if err := metrics.Registry.Register(m); err != nil {
+		return fmt.Errorf("registering the metrics of sets: %w", err)
+	}
+	defer metrics.Registry.Unregister(m)
+	<-ctx.Done()
+	return nil
+}
+
+func (m *meter) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		setDesired, setReady, setAvailable, setUnplaced, setUnknown, setBelowBudget, setStalled, clusterDesired, clusterReady, clusterAvailable,
+	} {
+		descs <- desc
+	}
+	m.moves.Describe(descs)
+	m.failovers.Describe(descs)
+	m.edits.seconds.Describe(descs)
+}
+
+func (m *meter) Collect(out chan<- prometheus.Metric) {
+	m.moves.Collect(out)
+	m.failovers.Collect(out)
+	m.edits.seconds.Collect(out)
+
+	ctx, cancel := context.WithTimeout(context.Background(), listTimeout)
+	defer cancel()
+	var list workloads.InstanceSetList
+	if err := m.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		// The scrape fails, as no series would read as no replicas.
+		out <- prometheus.NewInvalidMetric(setDesired, err)
+		return
+	}
+	for i := range list.Items {
+		if set := &list.Items[i]; federated(set) {
+			collectSet(set, out)
+		}
+	}
+}
+
+func collectSet(set *workloads.InstanceSet, out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int32, more ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), append([]string{set.Namespace, set.Name}, more...)...)
+	}
+	status := &set.Status
+	gauge(setDesired, ptr.Deref(set.Spec.Replicas, 1))
+	gauge(setReady, status.ReadyReplicas)
+	gauge(setAvailable, status.AvailableReplicas)
+	gauge(setUnplaced, status.UnplacedReplicas)
+	gauge(setUnknown, status.UnknownReplicas)
+	var below int32
+	if meta.IsStatusConditionFalse(status.Conditions, workloads.ConditionAvailable) {
+		below = 1
+	}
+	gauge(setBelowBudget, below)
+	if c := meta.FindStatusCondition(status.Conditions, workloads.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue {
+		gauge(setStalled, 1, c.Reason)
+	}
+	for _, c := range status.Clusters {
+		gauge(clusterDesired, c.DesiredReplicas, c.Name)
+		gauge(clusterReady, c.ReadyReplicas, c.Name)
+		gauge(clusterAvailable, c.AvailableReplicas, c.Name)
+	}
+}
+
+// count adds a stored decision. Its zeros start the series, so that the first increase shows.
+func (m *meter) count(set *workloads.InstanceSet, decision *fleet.Decision) {
+	if !federated(set) {
+		m.forget(client.ObjectKeyFromObject(set))
+		return
+	}
+	m.failovers.WithLabelValues(set.Namespace, set.Name).Add(float64(len(decision.FailedOver)))
+	moves := m.moves.WithLabelValues(set.Namespace, set.Name)
+	for _, e := range decision.Events {
+		if e.Reason == "Moving" {
+			moves.Inc()
+		}
+	}
+}
+
+func (m *meter) forget(set types.NamespacedName) {
+	m.moves.DeleteLabelValues(set.Namespace, set.Name)
+	m.failovers.DeleteLabelValues(set.Namespace, set.Name)
+	m.edits.forget(set)
+}
+
+func federated(set *workloads.InstanceSet) bool {
+	return set.Labels[federation.PolicyLabel] != "" || controllerutil.ContainsFinalizer(set, federation.Finalizer)
+}

@@ -1,0 +1,24 @@
+package sets
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestWarningsAreNewsOnce(t *testing.T) {
+	n, set := newNotes(), types.NamespacedName{Namespace: "llm", Name: "chat"}
+	var news []bool
+	for _, fails := range []bool{false, true, true, false, true} {
+		news = append(news, n.startsFailing(set, fails))
+	}
+	assert.Equal(t, []bool{false, true, false, false, true}, news)
+
+	assert.Equal(t, []string{"a"}, n.noteOrphans(set, []string{"a"}))
+	n.forget(set)
+	assert.Equal(t, []string{"b"}, n.noteOrphans(set, []string{"a", "b"}))
+	assert.Empty(t, n.noteOrphans(set, nil))
+	assert.Empty(t, n.orphans)
+	assert.Equal(t, []string{"a"}, n.noteOrphans(set, []string{"a"}))
+}

@@ -1,0 +1,70 @@
+package instanceset
+
+import (
+	"cmp"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/internal/condition"
+)
+
+// The schema's limits on GrantStatus.WorstInstances.
+const (
+	maxWorst        = 3
+	maxWorstPod     = 253
+	maxWorstReason  = 64
+	maxWorstMessage = 256
+)
+
+// podMention finds the Pod in a message of the Instance controller.
+var podMention = regexp.MustCompile(`\bPod ([a-z0-9][a-z0-9.-]*[a-z0-9])`)
+
+// Worst returns the few Instances in most trouble: those whose Pods are refused, then those
+// that are stuck, then those whose Pods fail. Ties go by name, so one state has one answer.
+func Worst(instances iter.Seq[*workloads.Instance]) []workloads.InstanceTrouble {
+	type finding struct {
+		rank  int
+		name  string
+		cause *metav1.Condition
+	}
+	var found []finding
+	for in := range instances {
+		if rank, cause := worstCondition(in); cause != nil {
+			found = append(found, finding{rank, in.Name, cause})
+		}
+	}
+	slices.SortFunc(found, func(a, b finding) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name)) })
+
+	var worst []workloads.InstanceTrouble
+	for _, f := range found[:min(len(found), maxWorst)] {
+		t := workloads.InstanceTrouble{Name: f.name, Reason: condition.Clip(f.cause.Reason, maxWorstReason), Message: condition.Clip(f.cause.Message, maxWorstMessage)}
+		if m := podMention.FindStringSubmatch(f.cause.Message); m != nil && strings.HasPrefix(m[1], f.name+"-") && len(m[1]) <= maxWorstPod {
+			t.Pod = m[1]
+		}
+		worst = append(worst, t)
+	}
+	return worst
+}
+
+// worstCondition ranks an Instance's trouble, 0 being the worst. The condition is nil if it has none.
+func worstCondition(in *workloads.Instance) (int, *metav1.Condition) {
+	if in.DeletionTimestamp != nil {
+		return 0, nil
+	}
+	if c := cmp.Or(trueCondition(in, workloads.ConditionFailedScale), trueCondition(in, workloads.ConditionFailedUpdate)); c != nil {
+		return 0, c
+	}
+	if c := trueCondition(in, workloads.ConditionStuck); c != nil {
+		return 1, c
+	}
+	// Every healthy start of a gated Instance waits at its gate.
+	if c := failingPods(in); c != nil && c.Reason != "ReadinessGateClosed" {
+		return 2, c
+	}
+	return 0, nil
+}
