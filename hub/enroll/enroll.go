@@ -121,18 +121,17 @@ func setup(mgr mcmanager.Manager, p *provider.Provider, want *release, o Options
 
 	b := mcbuilder.ControllerManagedBy(mgr).Named("enrolment")
 	for _, kind := range want.kinds() {
-		b = b.Watches(kind, func(id sourceID, _ cluster.Cluster) mchandler.EventHandler {
+		b = b.WatchesRawSource(p.Watch(kind, func(id sourceID, _ cluster.Cluster) mchandler.EventHandler {
 			return handler.TypedEnqueueRequestsFromMapFunc(func(context.Context, client.Object) []mcreconcile.Request {
 				return []mcreconcile.Request{{ClusterName: id}}
 			})
-		})
+		}))
 	}
 	return b.WatchesRawSource(watchMembers(local.GetCache())).
 		WatchesRawSource(ctrlsource.TypedFunc[mcreconcile.Request](func(ctx context.Context, q queue) error {
 			r.queue = q
 			return r.watchSources(ctx, local)
 		})).
-		WatchesRawSource(p.Gate()).
 		WithOptions(mccontroller.Options{
 			MaxConcurrentReconciles: workers,
 			SkipNameValidation:      mgr.GetControllerOptions().SkipNameValidation,

@@ -106,7 +106,18 @@ func (p *Provider) engage(ctx context.Context, aware multicluster.Aware, name mu
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return aware.Engage(ctx, name, cl)
+	if err := aware.Engage(ctx, name, cl); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	watches := slices.Clone(p.watches)
+	p.mu.Unlock()
+	for _, w := range watches {
+		if err := w.start(ctx, name, cl); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Provider) publish(e *entry, cl cluster.Cluster, alive func() bool) {

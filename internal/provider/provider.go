@@ -11,13 +11,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
-	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 )
 
 // Target says how to reach a cluster. It inherits nothing from the manager.
@@ -58,7 +55,7 @@ type Provider struct {
 	mu      sync.Mutex
 	entries map[multicluster.ClusterName]*entry
 	indexes []index
-	gates   []chan struct{}
+	watches []*watch
 	launch  func(multicluster.ClusterName, *entry) // nil unless running
 }
 
@@ -139,29 +136,14 @@ func (p *Provider) IndexField(_ context.Context, object client.Object, field str
 	return nil
 }
 
-// Gate returns a source that holds every cluster back until the controller that
-// watches it has started. Give one to each multicluster controller before the
-// manager starts: a cluster that is engaged and lost earlier fails the manager.
-func (p *Provider) Gate() source.TypedSource[mcreconcile.Request] {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	gate := make(chan struct{})
-	p.gates = append(p.gates, gate)
-	open := sync.OnceFunc(func() { close(gate) })
-	return source.TypedFunc[mcreconcile.Request](func(context.Context, workqueue.TypedRateLimitingInterface[mcreconcile.Request]) error {
-		open()
-		return nil
-	})
-}
-
 // Start keeps the clusters connected until ctx ends. The manager calls it once it leads.
 func (p *Provider) Start(ctx context.Context, aware multicluster.Aware) error {
 	p.mu.Lock()
-	gates := slices.Clone(p.gates)
+	watches := slices.Clone(p.watches)
 	p.mu.Unlock()
-	for _, gate := range gates {
+	for _, w := range watches {
 		select {
-		case <-gate:
+		case <-w.started:
 		case <-ctx.Done():
 			return nil
 		}

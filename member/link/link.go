@@ -82,11 +82,10 @@ func Setup(mgr mcmanager.Manager, p *provider.Provider, o Options) error {
 		b.WatchesRawSource(r.copies(kind))
 	}
 	return b.
-		Watches(&federation.Assignment{}, enqueue(setOfAssignment)).
-		Watches(&corev1.Secret{}, enqueue(r.setsOfCarrier)).
+		WatchesRawSource(p.Watch(&federation.Assignment{}, enqueue(setOfAssignment))).
+		WatchesRawSource(p.Watch(&corev1.Secret{}, enqueue(r.setsOfCarrier))).
 		Watches(&workloads.InstanceSet{}, enqueue(setItself), inMember...).
 		Watches(&corev1.Namespace{}, enqueue(r.setsAssignedTo), inMember...).
-		WatchesRawSource(p.Gate()).
 		WithOptions(mccontroller.Options{
 			MaxConcurrentReconciles: o.Workers,
 			SkipNameValidation:      mgr.GetControllerOptions().SkipNameValidation,
