@@ -138,7 +138,7 @@ func (r *Roster) Wait(ctx context.Context) error {
 	}
 }
 
-// Listen calls f, which must not block, for each change from now on.
+// Listen calls f, which must not block, for each change once the roster is synced.
 func (r *Roster) Listen(f func(Change)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -181,10 +181,17 @@ func (r *Roster) WriteOff(name string) {
 	})
 }
 
-// update runs f under the lock, and tells the listeners outside it.
+// update runs f under the lock, and tells the listeners outside it. Nobody has read the
+// roster before it is synced, so its filling is no news, and would only crowd real edits out of the queue.
 func (r *Roster) update(f func() []Change) {
 	r.mu.Lock()
-	changes, listeners := f(), slices.Clone(r.listeners)
+	changes := f()
+	var listeners []func(Change)
+	select {
+	case <-r.synced:
+		listeners = slices.Clone(r.listeners)
+	default:
+	}
 	r.mu.Unlock()
 	for _, change := range changes {
 		for _, listener := range listeners {

@@ -68,7 +68,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil || wake.IsZero():
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: max(time.Until(wake), time.Millisecond)}, nil
+	// A deadline must not inherit the low priority of a routine pass.
+	return reconcile.Result{RequeueAfter: max(time.Until(wake), time.Millisecond), Priority: new(0)}, nil
 }
 
 // step observes, decides, stores the decision in the status, and only then gives the orders.
