@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, verify-generated, test, demo, test-e2e]
+        target: [lint, verify-generated, test, test-dashboard, demo, test-e2e]
     steps:
     - uses: actions/checkout@v5
       with:

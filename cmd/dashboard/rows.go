@@ -1,14 +1,13 @@
 package dashboard
 
 import (
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/cmd/inspect"
 )
 
 // level orders rows: what needs a person comes first.
@@ -57,18 +56,9 @@ func newClusterRow(cluster *federation.MemberCluster) clusterRow {
 		row.Reason, row.Message = ready.Reason, ready.Message
 	}
 	if capacity := cluster.Status.Capacity; capacity != nil {
-		row.Nodes, row.GPUs, row.FreeGPUs = capacity.Nodes, gpus(capacity.Allocatable), gpus(capacity.Free)
+		row.Nodes, row.GPUs, row.FreeGPUs = capacity.Nodes, inspect.GPUs(capacity.Allocatable), inspect.GPUs(capacity.Free)
 	}
 	return row
-}
-
-func gpus(resources corev1.ResourceList) (total int64) {
-	for name, quantity := range resources {
-		if strings.HasSuffix(string(name), "/gpu") {
-			total += quantity.Value()
-		}
-	}
-	return total
 }
 
 type setRow struct {

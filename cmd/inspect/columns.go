@@ -60,8 +60,8 @@ func clusterCells(c *federation.MemberCluster, sets census, _ bool) []string {
 	var nodes, gpus string
 	if capacity := c.Status.Capacity; capacity != nil {
 		nodes = number(capacity.Nodes)
-		if total := countGPUs(capacity.Allocatable); total > 0 {
-			gpus = fmt.Sprintf("%d/%d", countGPUs(capacity.Free), total)
+		if total := GPUs(capacity.Allocatable); total > 0 {
+			gpus = fmt.Sprintf("%d/%d", GPUs(capacity.Free), total)
 		}
 	}
 	count := "?"
@@ -78,7 +78,8 @@ func clusterCells(c *federation.MemberCluster, sets census, _ bool) []string {
 	}
 }
 
-func countGPUs(resources corev1.ResourceList) (n int64) {
+// GPUs counts those of every vendor.
+func GPUs(resources corev1.ResourceList) (n int64) {
 	for name, quantity := range resources {
 		if strings.HasSuffix(string(name), "/gpu") {
 			n += quantity.Value()
