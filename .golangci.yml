@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 30m
-  build-tags: [e2e, browser]
+  build-tags: [e2e, browser, bench]
 
 linters:
   default: standard

@@ -112,7 +112,7 @@ test-dashboard: controlplane build ## Test the dashboard in headless Chromium; S
 
 .PHONY: bench
 bench: controlplane build ## Measure cost and scale on real API servers; BENCH=Burst picks benchmarks
-	FEDSET_BIN='$(CURDIR)/bin/fedset' go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout=0 -v ./test/bench $(TEST_FLAGS)
+	FEDSET_BIN='$(CURDIR)/bin/fedset' go test -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout=0 -v ./test/bench $(TEST_FLAGS)
 
 .PHONY: simulate
 simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the safety rules
@@ -122,7 +122,7 @@ simulate: ## Run SEEDS (100,000) random histories of a whole fleet against the s
 lint: | $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	@for module in $(LINTED_MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet -tags e2e,browser ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
+		(cd $$module && go vet -tags e2e,browser,bench ./... && '$(GOLANGCI_LINT)' run --config '$(CURDIR)/.golangci.yml' ./...) || exit; \
 	done
 
 $(addprefix $(CURDIR)/bin/tools/,golangci-lint helm kind kubectl):

@@ -85,7 +85,7 @@ func (c *Cluster) mustFedset(ctx context.Context, args ...string) error {
 }
 
 // StartController starts `fedset hub` or `fedset agent` under the ServiceAccount that init or join made for it,
-// with no listener. name tells the process from others, such as a second replica. Later flags win over earlier ones.
+// by default with no listener. name tells the process from others, such as a second replica. Later flags win over earlier ones.
 func (c *Cluster) StartController(ctx context.Context, name, command string, args ...string) (*Process, error) {
 	path, err := Binary()
 	if err != nil {
@@ -96,7 +96,16 @@ func (c *Cluster) StartController(ctx context.Context, name, command string, arg
 		return nil, err
 	}
 	base := []string{command, "--kubeconfig=" + kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0"}
+	var metricsURL string
+	if c.sandbox.metrics {
+		address, err := c.sandbox.ReserveAddress()
+		if err != nil {
+			return nil, err
+		}
+		base, metricsURL = append(base, "--metrics-bind-address="+address, "--metrics-secure=false"), "http://"+address+"/metrics"
+	}
 	p := c.sandbox.newProcess(name, path, append(base, args...), fedsetEnvironment(kubeconfig))
+	p.MetricsURL = metricsURL
 	// A reused Dir may hold the faults of an earlier sandbox.
 	if err := os.RemoveAll(p.LogFile); err != nil {
 		return nil, err

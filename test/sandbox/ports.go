@@ -15,6 +15,12 @@ func loopback(port int) string {
 	return net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
 }
 
+// ReserveAddress returns a loopback address that is free to listen on until the sandbox stops.
+func (s *Sandbox) ReserveAddress() (string, error) {
+	port, err := s.reservePort()
+	return loopback(port), err
+}
+
 // reservePort returns a TCP port that is this sandbox's until it stops, even while nothing listens on it.
 // The UDP port of the same number is the lock: other sandboxes respect it, and it goes with this process.
 func (s *Sandbox) reservePort() (int, error) {

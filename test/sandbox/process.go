@@ -27,6 +27,8 @@ type Process struct {
 	Name string
 	// LogFile holds the output of all its runs.
 	LogFile string
+	// MetricsURL is empty unless Options.Metrics applies to the process.
+	MetricsURL string
 
 	path      string
 	args, env []string

@@ -23,6 +23,8 @@ type Options struct {
 	Dir string
 	// Log receives a line for each step. The default is silence.
 	Log io.Writer
+	// Metrics makes the hub and the agents serve metrics to anyone on loopback, at Process.MetricsURL.
+	Metrics bool
 }
 
 // Sandbox is one etcd and the clusters that share it. Its methods are safe for concurrent use.
@@ -31,6 +33,7 @@ type Sandbox struct {
 	Dir string
 
 	etcdURL string
+	metrics bool
 
 	mu       sync.Mutex
 	log      io.Writer
@@ -42,7 +45,7 @@ type Sandbox struct {
 
 // Start starts etcd. ctx bounds only the start: the sandbox runs until Stop, or until this process ends.
 func Start(ctx context.Context, opts Options) (*Sandbox, error) {
-	s := &Sandbox{Dir: opts.Dir, log: opts.Log, keep: opts.Dir != "", names: map[string]bool{}}
+	s := &Sandbox{Dir: opts.Dir, metrics: opts.Metrics, log: opts.Log, keep: opts.Dir != "", names: map[string]bool{}}
 	var err error
 	if s.Dir == "" {
 		s.Dir, err = os.MkdirTemp("", "fedset-sandbox-")

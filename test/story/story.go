@@ -40,9 +40,15 @@ func withQuickHeartbeats(opts sandbox.FleetOptions) sandbox.FleetOptions {
 }
 
 // OwnFleet starts a fleet with quick heartbeats, for one test that would wreck a shared one.
-func OwnFleet(t *testing.T, opts sandbox.FleetOptions) *sandbox.Fleet {
+func OwnFleet(t testing.TB, opts sandbox.FleetOptions) *sandbox.Fleet {
 	t.Helper()
-	f, err := sandbox.StartFleet(t.Context(), withQuickHeartbeats(opts))
+	return StartFleet(t, withQuickHeartbeats(opts))
+}
+
+// StartFleet starts a fleet that runs until the test ends, and keeps its logs if that fails.
+func StartFleet(t testing.TB, opts sandbox.FleetOptions) *sandbox.Fleet {
+	t.Helper()
+	f, err := sandbox.StartFleet(t.Context(), opts)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -75,7 +81,7 @@ func Main(m *testing.M, fleet **sandbox.Fleet, opts sandbox.FleetOptions) {
 
 // Story is one test's namespace in a shared fleet.
 type Story struct {
-	T         *testing.T
+	T         testing.TB
 	Fleet     *sandbox.Fleet
 	Namespace string
 }
@@ -83,7 +89,7 @@ type Story struct {
 var namespaces atomic.Int32
 
 // New makes a namespace on the hub and, accepted, in each member. Its sets are deleted when the test ends.
-func New(t *testing.T, fleet *sandbox.Fleet) *Story {
+func New(t testing.TB, fleet *sandbox.Fleet) *Story {
 	t.Helper()
 	s := &Story{T: t, Fleet: fleet, Namespace: fmt.Sprintf("story-%d", namespaces.Add(1))}
 	t.Logf("namespace %s", s.Namespace)

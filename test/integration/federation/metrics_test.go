@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -25,14 +23,9 @@ type endpoint struct{ address, token string }
 // withMetrics replaces a process, until the test ends, by one that serves metrics to the scraper alone.
 func withMetrics(s *story.Story, cluster *sandbox.Cluster, usual *sandbox.Process, command, flag string) endpoint {
 	t := s.T
-	var e endpoint
-	s.Eventually(func(c *assert.CollectT) {
-		// Above the sandbox's ports, and below those of outgoing connections.
-		e.address = fmt.Sprintf("127.0.0.1:%d", 30000+rand.IntN(2000))
-		probe, err := net.Listen("tcp", e.address)
-		require.NoError(c, err)
-		require.NoError(c, probe.Close())
-	})
+	address, err := s.Fleet.ReserveAddress()
+	require.NoError(t, err)
+	e := endpoint{address: address}
 	require.NoError(t, usual.Stop())
 	t.Cleanup(func() { assert.NoError(t, usual.Start()) })
 	p, err := cluster.StartController(t.Context(), command+"-metrics", command, "--leader-elect=false", "--metrics-bind-address="+e.address, flag)

@@ -1,0 +1,165 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/test/sandbox"
+	"github.com/fedset/fedset/test/story"
+)
+
+const (
+	membersPerSet, hubReplicas = 5, 10
+	failoverAfter              = 45 * time.Second
+	setController              = "federatedset"
+)
+
+// largeFleet is a real hub with stand-ins for its members.
+type largeFleet struct {
+	*story.Story
+	b             *testing.B
+	agents        *standIns
+	members, sets int
+}
+
+// BenchmarkHub runs 2,000 sets, each on 5 of 200 members.
+func BenchmarkHub(b *testing.B) {
+	atTwoSizes(b, func(b *testing.B, tenths int) {
+		fleet := story.StartFleet(b, sandbox.FleetOptions{
+			Options: sandbox.Options{Metrics: true}, Audit: true, Hub: sandbox.ClusterOptions{NoControllerManager: true},
+		})
+		f := &largeFleet{Story: &story.Story{T: b, Fleet: fleet, Namespace: "default"}, b: b, members: 20 * tenths, sets: 200 * tenths}
+		f.fill()
+		f.rest()
+		peak := peakMiB(b, fleet.HubProcess)
+		f.restart()
+		f.failOver()
+		peak = max(peak, peakMiB(b, fleet.HubProcess))
+		report(b, peak, "hub-MiB")
+		assert.Less(b, peak, 400.0)
+	})
+}
+
+func (f *largeFleet) fill() {
+	b, hub := f.b, f.Fleet.Hub
+	clusters := follow(b, hub, &federation.MemberClusterList{}, "")
+	f.agents = startStandIns(b, hub, f.members)
+	until(clusters, f.members, func(c *federation.MemberCluster) bool {
+		return meta.IsStatusConditionTrue(c.Status.Conditions, federation.ConditionReady)
+	})
+	// Each policy names a member and the next four.
+	inParallel(b, f.members, func(i int) error {
+		policy := &federation.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: memberName(i)}}
+		policy.Spec.Clusters, policy.Spec.Failover.AfterSeconds = make([]federation.ClusterRule, 1), new(int32(failoverAfter.Seconds()))
+		for next := range membersPerSet {
+			policy.Spec.Clusters[0].Names = append(policy.Spec.Clusters[0].Names, memberName((i+next)%f.members))
+		}
+		return hub.Client.Create(b.Context(), policy)
+	})
+
+	sets, writes, began := follow(b, hub, &workloads.InstanceSetList{}, f.Namespace), newMeter(b, hub), time.Now()
+	inParallel(b, f.sets, func(i int) error {
+		set := f.Set(fmt.Sprint("set-", i), hubReplicas)
+		set.Labels[federation.PolicyLabel] = memberName(i % f.members)
+		return hub.Client.Create(b.Context(), set)
+	})
+	until(sets, f.sets, setReady)
+	report(b, time.Since(began).Seconds(), "create-s")
+	f.settle()
+	report(b, cpuSeconds(b, f.Fleet.HubProcess), "create-hub-cpu-s")
+	report(b, len(writes.writes()), "create-writes")
+}
+
+// settle waits until no set has been reconciled for some seconds, and returns how many have been.
+func (f *largeFleet) settle() float64 {
+	for last := -1.0; ; time.Sleep(3 * time.Second) {
+		now := metric(f.b, f.Fleet.HubProcess, "controller_runtime_reconcile_total", setController)
+		if now == last {
+			return now
+		}
+		last = now
+	}
+}
+
+// rest lets each member send heartbeats, and a report that changes its room.
+func (f *largeFleet) rest() {
+	before := f.settle()
+	inParallel(f.b, f.members, func(i int) error { return f.agents.reportRoom(memberName(i), 90) })
+	time.Sleep(2 * heartbeat)
+	woken := f.settle() - before
+	report(f.b, woken, "reconciles-at-rest")
+	assert.Zero(f.b, woken)
+}
+
+var workersStarted = regexp.MustCompile(`(?m)^time=(\S+) .*"Starting workers" controller=` + setController + ` `)
+
+// restart edits a set as soon as a new hub has filled its caches.
+func (f *largeFleet) restart() {
+	b, process := f.b, f.Fleet.HubProcess
+	require.NoError(b, process.Stop())
+	old, err := process.Logs()
+	require.NoError(b, err)
+	writes, began := newMeter(b, f.Fleet.Hub), time.Now()
+	require.NoError(b, process.Start())
+	var synced time.Time
+	require.EventuallyWithT(b, func(c *assert.CollectT) {
+		logs, err := process.Logs()
+		require.NoError(c, err)
+		line := workersStarted.FindStringSubmatch(logs[len(old):])
+		require.NotNil(c, line)
+		synced, err = time.Parse(time.RFC3339, line[1])
+		require.NoError(c, err)
+	}, patience, 50*time.Millisecond)
+
+	const edited = "set-99"
+	f.Scale(edited, hubReplicas+1)
+	report(b, synced.Sub(began).Seconds(), "restart-sync-s")
+	report(b, f.awaitOrders(edited, hubReplicas+1).Sub(synced).Seconds(), "restart-edit-s")
+	f.Scale(edited, hubReplicas)
+	f.settle()
+	rewrites := slices.DeleteFunc(writes.writes().Only(sandbox.WriteFilter{User: sandbox.HubUser}), func(w sandbox.Write) bool {
+		// The event is that of the election.
+		return strings.HasSuffix(w.Name, edited) || w.Resource == "events" && w.Namespace == sandbox.SystemNamespace
+	})
+	report(b, len(rewrites), "restart-rewrites")
+	assert.Empty(b, rewrites.String())
+}
+
+func (f *largeFleet) failOver() {
+	lost := memberName(0)
+	// The new hub times a silence from the last heartbeat that it saw.
+	time.Sleep(heartbeat)
+	before, sets := f.settle(), f.agents.lose(lost)
+	var done time.Time
+	for _, set := range sets {
+		if at := f.awaitOrders(set, hubReplicas); at.After(done) {
+			done = at
+		}
+	}
+	report(f.b, len(sets), "failover-sets")
+	report(f.b, done.Sub(f.agents.lastHeard(lost).Add(failoverAfter)).Seconds(), "failover-after-deadline-s")
+	report(f.b, f.settle()-before, "failover-reconciles")
+}
+
+// awaitOrders returns when the members that still run had been given so many replicas of a set.
+func (f *largeFleet) awaitOrders(set string, want int32) (at time.Time) {
+	require.Eventually(f.b, func() bool {
+		var replicas int32
+		replicas, at = f.agents.orders(set)
+		return replicas == want
+	}, story.Patience, 10*time.Millisecond, "orders for %s", set)
+	return at
+}
