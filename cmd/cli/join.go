@@ -19,8 +19,8 @@ func newJoin(global *config.Global) *cobra.Command {
 its agent. The command waits until the agent's heartbeat reaches the hub.
 
 The member gets a credential for its own Assignments alone; the hub gets none for
-the member. Joining again replaces that credential, keeps the member's labels, and
-touches no workload.`,
+the member. Joining again replaces that credential, keeps the member's labels and
+its address for the hub, and touches no workload.`,
 		Example: `  # Join the current cluster
   fedset join eu-1 --hub-kubeconfig hub.yaml --label tier=cloud --image registry.example.com/fedset:v0.1.0
 
@@ -57,6 +57,9 @@ func runJoin(cmd *cobra.Command, global *config.Global, settings config.Join, na
 	ctx, cancel := withTimeout(cmd, settings.Timeout)
 	defer cancel()
 	endpoint, err := membership.EndpointFor(ctx, hubConfig, settings.HubServer)
+	if err == nil && settings.HubServer == "" {
+		endpoint, err = endpoint.AsJoined(ctx, member)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func runJoin(cmd *cobra.Command, global *config.Global, settings config.Join, na
 		return err
 	}
 	if settings.NoDeploy {
-		cmd.PrintErrf("%s has joined. Run its agent with: %s agent\n", name, cmd.Root().DisplayName())
+		cmd.PrintErrf("%[1]s has joined. Once its agent runs, from a chart or as `%[2]s agent`, `%[2]s check` shows whether it reaches the hub.\n", name, cmd.Root().DisplayName())
 	} else {
 		cmd.PrintErrf("%s has joined, and its agent reaches the hub.\n", name)
 	}

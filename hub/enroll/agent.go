@@ -127,7 +127,7 @@ func (a *agent) ensure(ctx context.Context, p part) error {
 	if err := a.checkPart(ctx, p); err != nil {
 		return err
 	}
-	intent, err := p.intent(a.record.Image, a.client.Scheme())
+	intent, err := p.intent(ctx, a.live, a.record.Image, a.client.Scheme())
 	if err != nil {
 		return err
 	}

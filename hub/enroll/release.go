@@ -1,6 +1,7 @@
 package enroll
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -68,15 +69,17 @@ func newRelease(o Options, scheme *runtime.Scheme) (*release, error) {
 	return &release{id: hex.EncodeToString(digest[:8]), parts: parts[:last], deployment: parts[last]}, nil
 }
 
-// intent returns what to apply for a part, given the agent's image.
-func (p part) intent(image string, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
-	object := p.object
-	if deployment, ok := object.(*appsv1.Deployment); ok {
-		deployment = deployment.DeepCopy()
-		deployment.Spec.Template.Spec.Containers[0].Image = image
-		object = deployment
+// intent returns what to apply for a part in a member, given the agent's image.
+func (p part) intent(ctx context.Context, member client.Reader, image string, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
+	deployment, ok := p.object.(*appsv1.Deployment)
+	if !ok {
+		return membership.Intent(p.object, scheme)
 	}
-	return membership.Intent(object, scheme)
+	deployment, err := membership.WithImage(ctx, member, deployment, image)
+	if err != nil {
+		return nil, err
+	}
+	return membership.Intent(deployment, scheme)
 }
 
 // kinds lists what is watched in a member. Metadata is enough to notice an edit,

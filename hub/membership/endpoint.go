@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -11,9 +12,12 @@ import (
 	"net/url"
 	"os"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fedset/fedset/internal/credential"
+	"github.com/fedset/fedset/internal/names"
 )
 
 // Endpoint is how a member reaches the hub and recognizes it.
@@ -57,6 +61,19 @@ func EndpointFor(ctx context.Context, hub *rest.Config, server string) (Endpoint
 	e.Server, e.TLSServerName = server, ""
 	if certificate.VerifyHostname(hostname(server)) != nil {
 		e.TLSServerName = cmp.Or(hub.ServerName, hostname(hub.Host))
+	}
+	return e, nil
+}
+
+// AsJoined returns the address at which the member already reaches this hub, if it does, and else e.
+func (e Endpoint) AsJoined(ctx context.Context, member client.Reader) (Endpoint, error) {
+	var secret corev1.Secret
+	if _, err := find(ctx, member, client.ObjectKey{Namespace: names.SystemNamespace, Name: names.HubSecret}, &secret); err != nil {
+		return e, fmt.Errorf("reaching the member: %w", err)
+	}
+	// Hubs that public authorities vouch for have no CA to tell them apart by.
+	if joined, err := credential.FromSecret(&secret); err == nil && len(e.CA) > 0 && bytes.Equal(bytes.TrimSpace(joined.CA), bytes.TrimSpace(e.CA)) {
+		e.Server, e.TLSServerName = joined.Server, joined.TLSServerName
 	}
 	return e, nil
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	"github.com/fedset/fedset/config"
 	"github.com/fedset/fedset/internal/credential"
 	"github.com/fedset/fedset/internal/names"
 )
@@ -46,6 +47,16 @@ func IssueToken(ctx context.Context, hub client.Client, name string) (string, er
 // Intent returns what to apply for one of the manifests' objects.
 func Intent(object client.Object, kinds *runtime.Scheme) (*unstructured.Unstructured, error) {
 	return intent(object, kinds)
+}
+
+// WithImage returns a copy of a Deployment with the image, and with the pull settings that the cluster's has.
+func WithImage(ctx context.Context, c client.Reader, d *appsv1.Deployment, image string) (*appsv1.Deployment, error) {
+	opts, m := Options{Image: image}, &config.Manifests{Deployment: d.DeepCopy()}
+	if err := opts.keepDeployedImage(ctx, c, d); err != nil {
+		return nil, err
+	}
+	opts.customize(m)
+	return m.Deployment, nil
 }
 
 // RolloutObstacle says why a Deployment is not rolled out, or "" if it is.

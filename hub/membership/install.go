@@ -94,6 +94,11 @@ func prepare(ctx context.Context, c client.Client, m *config.Manifests, opts Opt
 		return err
 	}
 	if !opts.NoDeploy {
+		if release, err := helmRelease(ctx, c, m); err != nil {
+			return err
+		} else if release != "" {
+			return fmt.Errorf("the Helm release %q installed fedset here: upgrade it with Helm, or pass --no-deploy to leave its objects alone", release)
+		}
 		if err := opts.keepDeployedImage(ctx, c, m.Deployment); err != nil {
 			return err
 		}
@@ -162,7 +167,7 @@ func install(ctx context.Context, c client.Client, m *config.Manifests, opts Opt
 	switch release, err := helmRelease(ctx, c, m); {
 	case err != nil:
 		return err
-	case release != "" && opts.NoDeploy:
+	case release != "":
 		opts.report("Leaving the CRDs and RBAC to the Helm release %q", release)
 		return nil
 	}

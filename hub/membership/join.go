@@ -121,12 +121,13 @@ func replaceCredential(ctx context.Context, hub, member client.Client, cred cred
 // deployAgent deploys the agent and waits for a new heartbeat. It reads the Lease,
 // not the MemberCluster, so that it needs no running hub and compares no clocks.
 func deployAgent(ctx context.Context, hub, member client.Client, m *config.Manifests, opts JoinOptions) error {
+	if err := deploy(ctx, member, m, opts.Options); err != nil {
+		return fmt.Errorf("in the member: %w", err)
+	}
+	// A heartbeat from before the rollout's end could be an old Pod's.
 	before, err := lastHeartbeat(ctx, hub, opts.Name)
 	if err != nil {
 		return err
-	}
-	if err := deploy(ctx, member, m, opts.Options); err != nil {
-		return fmt.Errorf("in the member: %w", err)
 	}
 	err = waitFor(ctx, "the agent", opts.Options, func() (string, error) {
 		latest, err := lastHeartbeat(ctx, hub, opts.Name)

@@ -75,8 +75,29 @@ func uninstallAgent(ctx context.Context, c client.Client, opts Options) error {
 	if err := remove(ctx, c, &corev1.Secret{ObjectMeta: objectMeta(names.SystemNamespace, names.HubSecret)}); err != nil {
 		return err
 	}
+	if err := warnOfClosedGates(ctx, c, opts); err != nil {
+		return err
+	}
 	opts.report("Making the copies this cluster's own sets")
 	return editSets(ctx, c, opts, disown)
+}
+
+// warnOfClosedGates names the Pods that only an agent can put in service.
+func warnOfClosedGates(ctx context.Context, c client.Reader, opts Options) error {
+	var pods corev1.PodList
+	if err := c.List(ctx, &pods, client.HasLabels{workloads.InstanceNameLabel}); err != nil {
+		return fmt.Errorf("listing the Instances' Pods: %w", err)
+	}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		closed := func(gate corev1.PodConditionType) bool {
+			return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == gate && c.Status == corev1.ConditionTrue })
+		}
+		if pod.DeletionTimestamp == nil && (closed(workloads.PodInstanceReady) || closed(workloads.PodInPlaceUpdateReady)) {
+			opts.report("warning: Pod %s was starting or being updated, and cannot become Ready until an agent runs here again", displayName(pod))
+		}
+	}
+	return nil
 }
 
 func uninstallHub(ctx context.Context, c client.Client, opts Options) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,7 +143,12 @@ func (k *Keeper) apply(ctx context.Context, set string, ref dependency.Ref, carr
 		return "", err
 	case err == nil && !ours(ref.Kind, have):
 		return own, nil
-	case have.GetDeletionTimestamp() != nil:
+	case err == nil && !isCopy(have):
+		if needed, err := k.neededLocally(ctx, ref); needed || err != nil {
+			return own, err
+		}
+	}
+	if have.GetDeletionTimestamp() != nil {
 		return "is being deleted in the member, and comes back once its finalizers are done", nil
 	}
 	written, err := k.write(ctx, parcel, have, k.holder(ctx, set, ref, holderOf(have)))
@@ -150,6 +156,15 @@ func (k *Keeper) apply(ctx context.Context, set string, ref dependency.Ref, carr
 		k.checked.Add(ref, agreed(written))
 	}
 	return "", err
+}
+
+// neededLocally reports whether a set of the member's own names the Service that the agent made.
+func (k *Keeper) neededLocally(ctx context.Context, ref dependency.Ref) (bool, error) {
+	var sets workloads.InstanceSetList
+	err := k.client.List(ctx, &sets, client.InNamespace(ref.Namespace), client.UnsafeDisableDeepCopy)
+	return slices.ContainsFunc(sets.Items, func(set workloads.InstanceSet) bool {
+		return set.Spec.Grant == nil && dependency.OfInstance(set.Namespace, &set.Spec.InstanceTemplate).Has(ref)
+	}), err
 }
 
 // holder lets a copy keep its holder, unless that is gone and will never give an order.

@@ -54,6 +54,8 @@ type Decision struct {
 	Set *workloads.InstanceSet
 	// Status is the answer once Action has succeeded. Nil leaves the last answer standing.
 	Status *federation.AssignmentStatus
+	// follows is true if the decision is to run what the order says, however the copy fares.
+	follows bool
 }
 
 // Decide says what to do about an Assignment, which may be nil. It is pure, and
@@ -112,9 +114,9 @@ func follow(a *federation.Assignment, key types.NamespacedName, set *workloads.I
 		return stall(a, set, fault.reason, fault.message)
 	}
 	if set == nil {
-		return Decision{Action: ActionCreate, Set: want}
+		return Decision{Action: ActionCreate, Set: want, follows: true}
 	}
-	var d Decision
+	d := Decision{follows: true}
 	if !same(set, want) {
 		d.Action, d.Set = ActionUpdate, want
 	}

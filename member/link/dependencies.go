@@ -35,7 +35,7 @@ type supplied struct {
 // supply writes the dependencies that go with a decision, and takes from the decision
 // what must wait for them. Its error is one after which the decision must not be acted on.
 func (r *reconciler) supply(ctx context.Context, hub *session, key types.NamespacedName, a *federation.Assignment, f *Facts, d Decision) (supplied, error) {
-	if !following(a, *f, d) {
+	if !d.follows {
 		r.dependencies.Forget(key)
 		if a.Spec.Remove == federation.RemovalDelete && f.Set == nil && f.Remaining == 0 && namespaceRefusal(key.Namespace, f.Namespace) == "" {
 			// Before the answer, as the order goes once it is answered.
@@ -70,12 +70,6 @@ func (r *reconciler) supply(ctx context.Context, hub *session, key types.Namespa
 		s.Status.Notice = delivery.Notice
 	}
 	return s, nil
-}
-
-// following reports whether a decision is to run what the order says.
-func following(a *federation.Assignment, f Facts, d Decision) bool {
-	return a.Spec.Remove == "" && (f.Set == nil || f.Set.DeletionTimestamp == nil) &&
-		(d.Status == nil || d.Status.StalledReason == "" && d.Status.Ahead == nil && !d.Status.Detached)
 }
 
 // withhold returns the order less its new templates that are not ready, or nil if the set

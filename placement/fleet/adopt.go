@@ -102,11 +102,18 @@ func (m *member) takeOver() {
 		for _, r := range runs {
 			known := &rendered{name: r.Name}
 			for _, candidate := range []*rendered{m.stable, m.update} {
-				if candidate != nil && candidate.name == r.Name {
+				// A member that the policy leaves out must not get a template, and so its Secrets, by claiming to run it.
+				if candidate != nil && candidate.name == r.Name && m.share.Eligible {
 					known = candidate
 				}
 			}
 			m.add(known, r.Replicas)
+		}
+		if len(m.granted) == 0 && !m.share.Eligible {
+			m.granted = []workloads.GrantedRevision{{Name: m.update.name}}
+			if len(runs) > 0 {
+				m.granted[0].Name = runs[len(runs)-1].Name
+			}
 		}
 		m.peak = max(m.total(), m.found.Replicas)
 	}

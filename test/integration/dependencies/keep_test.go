@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
+	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/dependency"
 	"github.com/fedset/fedset/test/sandbox"
 	"github.com/fedset/fedset/test/story"
@@ -39,6 +40,36 @@ func TestCopyStaysUntilNothingNamesIt(t *testing.T) {
 		assert.Equal(t, "new", pod.Spec.Containers[0].EnvFrom[0].ConfigMapRef.Name)
 	}
 	s.lacks(s.hub, s.carrier("a", dependency.ConfigMap, "old"))
+}
+
+func TestStalledSetStillGetsItsDependencies(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	s.Create(s.configMap("settings", "x"))
+	s.launch("chat", 1, onlyA, usesConfigMap("settings"))
+	s.Ready("chat")
+	s.Kubectl("patch", "instanceset", "chat", "--type=json", "-p", `[{"op":"add","path":"/spec/updateStrategy/type","value":"InPlaceOnly"},
+		{"op":"add","path":"/spec/updateStrategy/maxUnavailable","value":1},
+		{"op":"add","path":"/spec/instanceTemplate/components/0/template/spec/containers/0/args","value":["--new"]}]`)
+	s.Condition("chat", workloads.ConditionStalled, "InPlaceUpdateImpossible")
+
+	s.Patch(s.hub, s.configMap("settings", ""), `{"data":{"key":"rotated"}}`)
+	s.holds(s.a, "settings", "rotated")
+}
+
+func TestServiceMadeForAMembersOwnSetStaysItsOwn(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	own := s.Set("own", 1)
+	own.Labels, own.Spec.InstanceTemplate.Components[0].ServiceName = nil, "peers"
+	require.NoError(t, s.a.Client.Create(t.Context(), own))
+	s.Runs("own", story.Split{"a": 1})
+	made := get[corev1.Service](t, s, s.a, "peers")
+
+	s.Create(&corev1.Service{ObjectMeta: s.meta("peers"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}})
+	s.launch("chat", 1, onlyA, func(c *workloads.Component) { c.ServiceName = "peers" })
+	s.says("chat", "Service peers is the member's own")
+	assert.Equal(t, made, get[corev1.Service](t, s, s.a, "peers"))
 }
 
 func TestOrphanKeepsItsCopies(t *testing.T) {

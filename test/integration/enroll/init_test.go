@@ -27,7 +27,7 @@ func TestInitConfiguresEnrolment(t *testing.T) {
 	install := func(args ...string) (hubArgs, readable string) {
 		result := run(args...)
 		require.Zero(t, result.ExitCode, result.Stderr)
-		return kubectl(t, hub, "get", "deployment", "-n", names.SystemNamespace, config.HubName, "-o", "jsonpath={.spec.template.spec.containers[0].args[2:]}"),
+		return kubectl(t, hub, "get", "deployment", "-n", names.SystemNamespace, config.HubName, "-o", "jsonpath={.spec.template.spec.containers[0].args[3:]}"),
 			kubectl(t, hub, "get", "rolebindings", "-A", "--field-selector=metadata.name="+config.EnrollName, "-o", "jsonpath={.items[*].metadata.namespace}")
 	}
 	const server = "--hub-server=https://hub.example"

@@ -150,8 +150,9 @@ func TestJoinKilledAfterAnyWriteFinishesWhenRunAgain(t *testing.T) {
 func TestHubServerNeedNotBeInTheCertificate(t *testing.T) {
 	forgetMembers(t)
 	require.NoError(t, join(t, bare, "renamed", "--hub-server", "https://hub.invalid:6443"))
+	require.NoError(t, join(t, bare, "renamed"))
 	cfg := credentialOf(t, bare).RESTConfig()
-	assert.Equal(t, "https://hub.invalid:6443", cfg.Host)
+	assert.Equal(t, "https://hub.invalid:6443", cfg.Host, "a second join keeps the address")
 
 	// The member's network leads that name to the hub.
 	address, err := url.Parse(hub.Config.Host)

@@ -34,12 +34,20 @@ func TestUninstallLeavesWorkloadsRunningAndCanBeUndone(t *testing.T) {
 	s := running(t)
 	a, recording, pods := fleet.Member("a"), s.Record("chat"), s.UIDs("chat")
 
+	starting := s.Set("starting", 1)
+	starting.Labels, starting.Spec.InstanceTemplate.Components[0].Template.Spec.Containers[0].Image = nil, "server:never-ready"
+	require.NoError(t, a.Client.Create(t.Context(), starting))
+	s.RunsImages("starting", map[string]int{"a server:never-ready": 1})
+
 	killedAtEachWrite(t, a.Cluster, uninstall)
 	own := s.Get(t, a.Cluster, "chat")
 	assert.Nil(t, own.Spec.Grant)
 	assert.NotContains(t, own.Annotations, federation.CopyAnnotation)
 	absent(t, a.Cluster, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: secretKey.Namespace, Name: secretKey.Name}})
-	assert.Contains(t, fedset(t, a.Cluster, 0, "uninstall").Stderr, "The agent is uninstalled")
+	said := fedset(t, a.Cluster, 0, "uninstall").Stderr
+	assert.Contains(t, said, "The agent is uninstalled")
+	assert.Contains(t, said, "warning: Pod "+s.Namespace+"/starting-")
+	assert.NotContains(t, said, "warning: Pod "+s.Namespace+"/chat-")
 
 	killedAtEachWrite(t, fleet.Hub, uninstall)
 	assert.Empty(t, s.Get(t, fleet.Hub, "chat").Finalizers)

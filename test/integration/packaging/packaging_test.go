@@ -146,8 +146,12 @@ func TestRemovingTheChartOrTheKustomizationLeavesWorkloadsRunning(t *testing.T) 
 
 	for role, cluster := range map[string]*sandbox.Cluster{"hub": fleet.Hub, "agent": fleet.Member("a").Cluster} {
 		on := "--kubeconfig=" + cluster.Kubeconfig
-		must(t, "helm", chart("install", role, on, "--take-ownership")...)
-		if role == "agent" {
+		must(t, "helm", chart("install", role, on, "--take-ownership", "--force-conflicts")...)
+		if role == "hub" {
+			refused, err := cluster.Fedset(t.Context(), "init", "--image=other:v2")
+			require.NoError(t, err)
+			assert.Contains(t, refused.Stderr, "upgrade it with Helm")
+		} else {
 			joined, err := cluster.Fedset(t.Context(), fleet.Member("a").JoinCommand()...)
 			require.NoError(t, err)
 			assert.Zero(t, joined.ExitCode)
