@@ -8,7 +8,9 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -32,6 +34,9 @@ import (
 // syncProbeTimeout is how long a readiness probe waits for the cache.
 const syncProbeTimeout = time.Second
 
+// gcPercent trades CPU, of which a controller that waits on API servers uses little, for memory.
+const gcPercent = 50
+
 // process is what hub and agent have in common.
 type process struct {
 	rest    *rest.Config
@@ -41,6 +46,9 @@ type process struct {
 // newProcess routes all logging to w, and prepares a manager whose leader Lease has
 // the given name.
 func newProcess(name string, global *config.Global, settings config.Process, w io.Writer) (*process, error) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	logger := newLogger(settings, w)
 	log.SetLogger(logger)
 	klog.SetLoggerWithOptions(logger, klog.ContextualLogger(true))

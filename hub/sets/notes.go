@@ -15,6 +15,8 @@ import (
 type notes struct {
 	mu     sync.Mutex
 	writes map[types.NamespacedName]write
+	// held is when each set's status first had news that is not written yet.
+	held map[types.NamespacedName]time.Time
 	// waiting holds the sets that more room could help.
 	waiting map[types.NamespacedName]bool
 	// failing holds the sets whose last orders were not all written.
@@ -30,7 +32,7 @@ type write struct {
 
 func newNotes() *notes {
 	return &notes{
-		writes: map[types.NamespacedName]write{}, waiting: map[types.NamespacedName]bool{},
+		writes: map[types.NamespacedName]write{}, held: map[types.NamespacedName]time.Time{}, waiting: map[types.NamespacedName]bool{},
 		failing: map[types.NamespacedName]bool{}, orphans: map[types.NamespacedName]sets.Set[string]{},
 	}
 }
@@ -45,6 +47,23 @@ func (n *notes) lastWrite(set client.Object) time.Time {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.writes[client.ObjectKeyFromObject(set)].at
+}
+
+// hold returns since when the set's news has been held back, which may be now.
+func (n *notes) hold(set client.Object) time.Time {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	key := client.ObjectKeyFromObject(set)
+	if n.held[key].IsZero() {
+		n.held[key] = time.Now()
+	}
+	return n.held[key]
+}
+
+func (n *notes) release(set client.Object) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.held, client.ObjectKeyFromObject(set))
 }
 
 // stale reports whether the cache has yet to show our last write. The time limit is for
@@ -98,6 +117,7 @@ func (n *notes) forget(set types.NamespacedName) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.writes, set)
+	delete(n.held, set)
 	delete(n.waiting, set)
 	delete(n.failing, set)
 }

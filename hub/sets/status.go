@@ -13,16 +13,25 @@ import (
 	"github.com/fedset/fedset/placement/fleet"
 )
 
-// progressEvery is the least time between two status writes that only show progress.
-const progressEvery = 2 * time.Second
+const (
+	// progressEvery is the least time between two status writes that only show progress.
+	progressEvery = 2 * time.Second
+	// gainDelay is how long good news waits for more, as a set's members tend to finish together.
+	gainDelay = 3 * time.Second
+)
 
 // writeStatus stores the decision's status, and returns when to look at the set again.
 func (r *reconciler) writeStatus(ctx context.Context, set *workloads.InstanceSet, decision *fleet.Decision) (time.Time, error) {
 	wake := decision.Wake
 	if equality.Semantic.DeepEqual(&set.Status, &decision.Status) {
+		r.notes.release(set)
 		return wake, nil
 	}
-	if due := r.notes.lastWrite(set).Add(progressEvery); time.Now().Before(due) && len(decision.Events) == 0 && onlyProgress(&set.Status, &decision.Status) {
+	due := r.notes.lastWrite(set).Add(progressEvery)
+	if decision.Status.AvailableReplicas >= set.Status.AvailableReplicas {
+		due = r.notes.hold(set).Add(gainDelay)
+	}
+	if time.Now().Before(due) && len(decision.Events) == 0 && onlyProgress(&set.Status, &decision.Status) {
 		if wake.IsZero() || due.Before(wake) {
 			wake = due
 		}
@@ -34,6 +43,7 @@ func (r *reconciler) writeStatus(ctx context.Context, set *workloads.InstanceSet
 		return wake, fmt.Errorf("writing the status: %w", err)
 	}
 	r.notes.wrote(set)
+	r.notes.release(set)
 	return wake, nil
 }
 

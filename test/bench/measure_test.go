@@ -41,6 +41,12 @@ func atTwoSizes(b *testing.B, run func(b *testing.B, tenths int)) {
 func report[N int | float64](b *testing.B, value N, unit string) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(value), unit)
+	b.Cleanup(func() {
+		// A failed benchmark prints no result.
+		if b.Failed() {
+			b.Log(value, unit)
+		}
+	})
 }
 
 // peakMiB is the most resident memory that a process has had.

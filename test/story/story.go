@@ -86,6 +86,9 @@ type Story struct {
 	Namespace string
 }
 
+// maxDump bounds the statuses that a failure prints.
+const maxDump = 16 << 10
+
 var namespaces atomic.Int32
 
 // New makes a namespace on the hub and, accepted, in each member. Its sets are deleted when the test ends.
@@ -101,7 +104,7 @@ func New(t testing.TB, fleet *sandbox.Fleet) *Story {
 	t.Cleanup(func() {
 		if t.Failed() {
 			state, err := fleet.Hub.Kubectl("get", "instancesets", "-n", s.Namespace, "-o", "jsonpath={range .items[*]}{.metadata.name}: {.status}{'\\n'}{end}")
-			t.Log(state, err)
+			t.Log(state[:min(len(state), maxDump)], err)
 		}
 		assert.NoError(t, fleet.Hub.Client.DeleteAllOf(context.Background(), &workloads.InstanceSet{}, client.InNamespace(s.Namespace)))
 	})
