@@ -27,6 +27,7 @@ import (
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/member/instance/gang"
+	"github.com/fedset/fedset/member/pace"
 )
 
 // ownerIndex finds Pods by the UID of their controller.
@@ -50,6 +51,8 @@ type reconciler struct {
 	memory   *memory
 	// services holds the Services that were seen lately.
 	services *cache.Expiring
+
+	firstStatuses pace.FirstStatuses
 }
 
 // Setup adds the Instance reconciler to a manager, whose cache must hold all
@@ -62,6 +65,7 @@ func Setup(mgr manager.Manager, opts Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), dynamic: dynamicClient,
 		recorder: mgr.GetEventRecorder("fedset-agent"), memory: newMemory(), services: cache.NewExpiring(),
+		firstStatuses: pace.NewFirstStatuses(),
 	}
 	err = mgr.GetFieldIndexer().IndexField(context.Background(), &corev1.Pod{}, ownerIndex, func(pod client.Object) []string {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

@@ -40,9 +40,15 @@ func (p *pass) report(ctx context.Context, plan *gang.Plan) error {
 		return volumeErr
 	}
 	p.memo.unreported = cmp.Or(p.memo.unreported, p.now)
-	if due := p.memo.unreported.Add(statusDelay); p.now.Before(due) && !gang.Urgent(p.instance, &status) {
-		p.wakeAt(due)
-		return volumeErr
+	if !gang.Urgent(p.instance, &status) {
+		due := p.memo.unreported.Add(statusDelay)
+		if !p.now.Before(due) && p.instance.Status.ObservedGeneration < 1 {
+			due = p.now.Add(p.firstStatuses.Wait(p.memo.unreported, p.now))
+		}
+		if p.now.Before(due) {
+			p.wakeAt(due)
+			return volumeErr
+		}
 	}
 	return errors.Join(volumeErr, p.writeStatus(ctx, plan, status))
 }

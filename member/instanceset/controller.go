@@ -28,6 +28,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/member/pace"
 	"github.com/fedset/fedset/member/rollout"
 )
 
@@ -55,7 +56,7 @@ func Setup(mgr manager.Manager, opts Options) error {
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("fedset-instanceset"),
-		memories: map[types.NamespacedName]*memory{},
+		memories: map[types.NamespacedName]*memory{}, firstStatuses: pace.NewFirstStatuses(),
 	}
 	podLeaving := predicate.Funcs{
 		CreateFunc: func(event.CreateEvent) bool { return false },
@@ -92,6 +93,8 @@ type reconciler struct {
 	client client.Client
 	live   client.Reader
 	events events.EventRecorder
+
+	firstStatuses pace.FirstStatuses
 
 	mu       sync.Mutex
 	memories map[types.NamespacedName]*memory

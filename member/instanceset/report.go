@@ -16,12 +16,10 @@ import (
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 )
 
-// How long mere progress waits to be written. A new set waits longer, as many settle meanwhile,
-// and a new copy longest, as its users watch the hub.
+// How long mere progress waits to be written. A new set waits longer, as many settle meanwhile.
 const (
 	statusDelay      = time.Second
 	firstStatusDelay = 2 * time.Second
-	firstCopyDelay   = 8 * time.Second
 )
 
 // report writes the status if it has changed, at once if somebody waits for it.
@@ -40,8 +38,8 @@ func (p *pass) report(ctx context.Context) error {
 	due := p.dirtySince.Add(statusDelay)
 	if old.ObservedGeneration < 1 {
 		due = p.dirtySince.Add(firstStatusDelay)
-		if status.Grant != nil && status.Grant.Trouble == "" && p.set.Generation == 1 {
-			due = p.dirtySince.Add(firstCopyDelay)
+		if !p.now.Before(due) && !p.urgent(old, status) && (status.Grant == nil || status.Grant.Trouble == "") {
+			due = p.now.Add(p.firstStatuses.Wait(p.dirtySince, p.now))
 		}
 	}
 	if p.now.Before(due) && !p.urgent(old, status) {

@@ -36,6 +36,13 @@ func BenchmarkBurst(b *testing.B) {
 	for _, m := range fleet.Members() {
 		members = append(members, m.Cluster)
 	}
+	// An API server is slow at its first write of each kind. The floor, which runs later, does not pay for that either.
+	warm := story.New(b, fleet)
+	warm.Policy("warm", `{}`)
+	warm.Create(warm.Set("warm", burstReplicas))
+	warm.Ready("warm")
+	time.Sleep(lateWrites)
+
 	s := story.New(b, fleet)
 	s.Policy("even", `{}`)
 	sets := follow(b, fleet.Hub, &workloads.InstanceSetList{}, s.Namespace)
@@ -50,7 +57,7 @@ func BenchmarkBurst(b *testing.B) {
 	took := time.Since(began)
 	time.Sleep(lateWrites)
 	reportBurstWrites(b, onHub.writes(), inMembers.writes())
-	reportBurstMemory(b, fleet)
+	reportBurstUsage(b, fleet)
 
 	atRest := newMeter(b, append(members, fleet.Hub)...)
 	time.Sleep(restFor)
@@ -87,11 +94,12 @@ func reportBurstWrites(b *testing.B, hub, members sandbox.Writes) {
 	assert.Less(b, conflicts, 1.0)
 }
 
-func reportBurstMemory(b *testing.B, fleet *sandbox.Fleet) {
-	hub, agent := peakMiB(b, fleet.HubProcess), 0.0
+func reportBurstUsage(b *testing.B, fleet *sandbox.Fleet) {
+	hub, agent, cpu := peakMiB(b, fleet.HubProcess), 0.0, cpuSeconds(b, fleet.HubProcess)
 	for _, m := range fleet.Members() {
-		agent = max(agent, peakMiB(b, m.Agent))
+		agent, cpu = max(agent, peakMiB(b, m.Agent)), cpu+cpuSeconds(b, m.Agent)
 	}
+	report(b, cpu, "fedset-cpu-s")
 	report(b, hub, "hub-MiB")
 	report(b, agent, "agent-MiB")
 	assert.Less(b, hub, 100.0)

@@ -62,9 +62,10 @@ func recordFloor(b *testing.B, from *story.Story) *floor {
 			r.instances = append(r.instances, in)
 		}
 		for _, a := range listed[*federation.Assignment](b, from.Fleet.Hub, &federation.AssignmentList{}, client.InNamespace(names.ClusterNamespace(m.Name))) {
-			key, _ := names.Set(a.Name)
-			copies[key.Name].assignment = a
-			hub[key.Name].copies = append(hub[key.Name].copies, copies[key.Name])
+			if key, _ := names.Set(a.Name); key.Namespace == from.Namespace {
+				copies[key.Name].assignment = a
+				hub[key.Name].copies = append(hub[key.Name].copies, copies[key.Name])
+			}
 		}
 	}
 	return &floor{b: b, to: story.New(b, from.Fleet), sets: slices.Collect(maps.Values(hub))}
