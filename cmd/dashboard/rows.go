@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 

@@ -85,6 +85,9 @@ func BenchmarkChaos(b *testing.B) {
 			}
 			s.Create(set)
 		}
+		// A process starts some goroutines with its first event, so each has one before it is measured.
+		s.Ready("rolling")
+		s.SetImage("rolling", "server:v0")
 		recordings := map[string]*story.Recording{}
 		for _, v := range victims {
 			converges(s, v.name)
