@@ -32,6 +32,7 @@ The exit code is 0 if the set was read, whatever its health, and 1 if it was not
 		if err != nil {
 			return "", err
 		}
+		warnIfLeaderless(ctx, o)
 		_, err = io.WriteString(cmd.OutOrStdout(), description.Render(printers.AllowsColorOutput(cmd.OutOrStdout())))
 		return "", err
 	})

@@ -36,7 +36,7 @@ func newGet(global *config.Global) *cobra.Command {
 func newGetClusters(global *config.Global) *cobra.Command {
 	return listing(&cobra.Command{
 		Use:     "clusters [NAME...]",
-		Aliases: append([]string{"cluster"}, clusterKind.spellings...),
+		Aliases: clusterKind.spellings,
 		Short:   "List members with their health and free GPUs",
 		Long: `List the members of the fleet. GPUS is free/total, over every resource whose name ends in /gpu.
 NODES and GPUS count nodes that are Ready and not cordoned, as of the member's last report.
@@ -49,7 +49,7 @@ SETS counts the sets with replicas there, and is ? if you may not list sets in a
 func newGetSets(global *config.Global) *cobra.Command {
 	return listing(&cobra.Command{
 		Use:     "sets [NAME...]",
-		Aliases: append([]string{"set"}, setKind.spellings...),
+		Aliases: setKind.spellings,
 		Short:   "List sets with their counts, split and status",
 		Long: `List InstanceSets. UNPLACED replicas wait on the hub, and UNKNOWN ones are in silent members.
 SPLIT is available/desired for the first few clusters; -o wide shows them all.` + getExitCodes,
@@ -92,11 +92,11 @@ func listing[T client.Object](cmd *cobra.Command, global *config.Global, k kind,
 		if err != nil {
 			return err
 		}
-		if settings.Watch {
-			return view.Watch(cmd.Context(), o, q, cmd.OutOrStdout())
-		}
 		ctx, cancel := withTimeout(cmd, settings.Timeout)
 		defer cancel()
+		if warnIfLeaderless(ctx, o); settings.Watch {
+			return view.Watch(cmd.Context(), o, q, cmd.OutOrStdout())
+		}
 		return view.List(ctx, o, q, cmd.OutOrStdout())
 	}
 	return cmd

@@ -19,6 +19,7 @@ import (
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/cmd/operate"
 	"github.com/fedset/fedset/config"
+	"github.com/fedset/fedset/hub/membership"
 	"github.com/fedset/fedset/internal/condition"
 )
 
@@ -33,8 +34,8 @@ type kind struct {
 }
 
 var (
-	setKind       = kind{workloads.GroupVersion.WithKind("InstanceSet"), []string{"instanceset", "instancesets", "is"}}
-	clusterKind   = kind{federation.GroupVersion.WithKind("MemberCluster"), []string{"membercluster", "memberclusters"}}
+	setKind       = kind{workloads.GroupVersion.WithKind("InstanceSet"), []string{"instanceset", "instancesets", "is", "set"}}
+	clusterKind   = kind{federation.GroupVersion.WithKind("MemberCluster"), []string{"membercluster", "memberclusters", "cluster"}}
 	namespaceKind = kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace")}
 )
 
@@ -134,6 +135,13 @@ func (k kind) complete(cmd *cobra.Command, global *config.Global, namespace func
 		}
 	}
 	return names
+}
+
+// warnIfLeaderless keeps a hub that has stopped from looking like a healthy fleet.
+func warnIfLeaderless(ctx context.Context, o operate.Operator) {
+	if lapse := membership.Leaderless(ctx, o.Client); lapse != "" {
+		o.Progress("warning: " + lapse + "; run fedset check")
+	}
 }
 
 // newOperator connects to the cluster of --kubeconfig and --context, with progress on standard error.

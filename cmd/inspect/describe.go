@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,10 +22,14 @@ import (
 type Description struct {
 	set    *workloads.InstanceSet
 	stages []federation.Stage
+	// failover is nil if the policy could not be read.
+	failover *federation.Failover
 	// clusters, reasons and answers are keyed by cluster.
 	clusters map[string]*federation.MemberCluster
 	reasons  map[string]string
 	answers  map[string]*federation.AssignmentStatus
+	// latest is, by cluster, the name under which the member knows the update revision.
+	latest map[string]string
 	// worst is for a set that runs in this cluster.
 	worst []workloads.InstanceTrouble
 }
@@ -37,11 +42,16 @@ func Describe(ctx context.Context, o operate.Operator, key client.ObjectKey) (*D
 	}
 	d := &Description{
 		set: set, clusters: map[string]*federation.MemberCluster{}, reasons: map[string]string{}, answers: map[string]*federation.AssignmentStatus{},
+		latest: map[string]string{},
 	}
 	warn := func(what string, err error) {
 		if err != nil {
 			o.Progress(fmt.Sprintf("warning: leaving out %s: %v", what, err))
 		}
+	}
+	if readyCondition(set.Status.Conditions).Reason == "NoPolicyLabel" && len(set.Status.Clusters) == 0 {
+		// It is on a hub, and has never been placed.
+		return d, nil
 	}
 	if !operate.Federated(set) {
 		warn("the worst Instances", d.readInstances(ctx, o.Client))
@@ -56,7 +66,8 @@ func Describe(ctx context.Context, o operate.Operator, key client.ObjectKey) (*D
 
 func (d *Description) readInstances(ctx context.Context, c client.Reader) error {
 	all, err := listAll[*workloads.Instance](ctx, c, &workloads.InstanceList{}, client.InNamespace(d.set.Namespace), client.MatchingLabels{workloads.SetLabel: d.set.Name})
-	d.worst = instanceset.Worst(slices.Values(slices.DeleteFunc(all, func(in *workloads.Instance) bool { return !metav1.IsControlledBy(in, d.set) })))
+	all = slices.DeleteFunc(all, func(in *workloads.Instance) bool { return !metav1.IsControlledBy(in, d.set) })
+	d.worst, _ = instanceset.Worst(&d.set.Spec, slices.Values(all), time.Now())
 	return err
 }
 
@@ -75,7 +86,9 @@ func (d *Description) readStages(ctx context.Context, c client.Reader) error {
 	}
 	var policy federation.PlacementPolicy
 	err := c.Get(ctx, key, &policy)
-	d.stages = policy.Spec.Rollout.Stages
+	if d.stages = policy.Spec.Rollout.Stages; err == nil {
+		d.failover = &policy.Spec.Failover
+	}
 	// The set's status tells of a missing policy.
 	return client.IgnoreNotFound(err)
 }
@@ -88,6 +101,9 @@ func (d *Description) readAnswers(ctx context.Context, c client.Reader) error {
 			return err
 		}
 		d.answers[cluster.Name] = &a.Status
+		if granted := a.Spec.Grant.Revisions; len(granted) > 0 && cluster.UpdatedReplicas > 0 {
+			d.latest[cluster.Name] = granted[len(granted)-1].Name
+		}
 	}
 	return nil
 }

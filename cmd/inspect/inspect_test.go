@@ -42,7 +42,8 @@ status:
   clusters:
   - {name: eu, desiredReplicas: 2, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1, message: weight 1}
   - {name: us, desiredReplicas: 2, message: silent}`),
-		stages: []federation.Stage{*decode[federation.Stage](t, `{name: canary, names: [eu], maxReplicas: 1}`)},
+		failover: &federation.Failover{},
+		stages:   []federation.Stage{*decode[federation.Stage](t, `{name: canary, names: [eu], maxReplicas: 1}`)},
 		clusters: map[string]*federation.MemberCluster{
 			"eu": decode[federation.MemberCluster](t, `
 metadata: {name: eu, creationTimestamp: "2026-01-01T00:00:00Z"}
@@ -54,7 +55,7 @@ status:
   capacity: {nodes: 3, allocatable: {nvidia.com/gpu: 16, amd.com/gpu: 8, cpu: 99}, free: {amd.com/gpu: 5}}`),
 			"us": decode[federation.MemberCluster](t, `
 metadata: {name: us, creationTimestamp: "2026-01-01T00:00:00Z"}
-status: {conditions: [{type: Ready, status: "False", reason: AgentSilent}]}`),
+status: {conditions: [{type: Ready, status: "False", reason: AgentSilent, lastTransitionTime: "2026-01-01T04:00:00Z"}]}`),
 		},
 		reasons: map[string]string{"eu": "weight 1", "ap": "matches no rule"},
 		answers: map[string]*federation.AssignmentStatus{
@@ -87,8 +88,8 @@ func TestDescription(t *testing.T) {
 
 Next:
   Correct what the Ready condition names; the set then goes on by itself.
-  Fix the ImagePullBackOff in eu. There, 'kubectl describe pod chat-x-0 -n llm' says more.
-  Check the agent in us and its link to the hub. 'fedset drain us' replaces its replicas now.
+  Fix the ImagePullBackOff in eu. In eu, 'kubectl describe pod chat-x-0 -n llm' says more.
+  Check the agent in us and its link to the hub; it has been silent since 2026-01-01T04:00:00Z. The policy fails over 300 s after the last heartbeat. 'fedset drain us' replaces its replicas now.
   If the new revision is at fault, go back with 'fedset rollout undo chat -n llm'.
 `, strings.ReplaceAll(d.Render(false), "`", "'"))
 	assert.Contains(t, d.Render(true), string(red)+"Instance chat-x")

@@ -3,16 +3,21 @@ package inspect
 import (
 	"fmt"
 	"strings"
+	"time"
 
+	"k8s.io/utils/ptr"
+
+	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/cmd/operate"
+	"github.com/fedset/fedset/member/instanceset"
 )
 
 // maxClusterSteps bounds the advice on single clusters, which a bad image would give for each.
 const maxClusterSteps = 3
 
 const (
-	adviceRoom   = "Add room, allow more clusters in the policy, or lower spec.replicas. `fedset get clusters` shows what is free."
+	adviceRoom   = "Each Pod must fit on one node: add nodes, allow more clusters, or lower the requests or spec.replicas. `kubectl get memberreports -A -o yaml` shows the free room by node shape."
 	advicePolicy = "Correct the PlacementPolicy as the Ready condition says. `fedset plan -f FILE` previews the change."
 )
 
@@ -27,7 +32,7 @@ var advice = map[string]string{
 	"InvalidPolicy":     advicePolicy,
 	"OverrideFailed":    advicePolicy,
 	"PolicyNotFound":    "Create the PlacementPolicy, or correct the set's label fedset.io/policy.",
-	"NoPolicyLabel":     "Put the label fedset.io/policy back on the set.",
+	"NoPolicyLabel":     "Name a PlacementPolicy with `kubectl label instanceset SET fedset.io/policy=NAME`.",
 	"Detached":          "Remove the annotation fedset.io/detach from the member's copy once the emergency is over.",
 	"MassSilence":       "Most members are silent, so check the hub's own network first. `fedset get clusters` shows which.",
 }
@@ -58,7 +63,7 @@ func (d *Description) next() (steps []string) {
 	for _, c := range set.Status.Clusters {
 		switch answer := d.answers[c.Name]; {
 		case d.silent(c.Name) && c.DesiredReplicas > 0:
-			local = append(local, fmt.Sprintf("Check the agent in %s and its link to the hub. `fedset drain %[1]s` replaces its replicas now.", c.Name))
+			local = append(local, d.onSilence(c.Name))
 		case !d.silent(c.Name) && answer != nil && len(answer.WorstInstances) > 0:
 			failing, local = true, append(local, d.look(c.Name, answer.WorstInstances[0]))
 		}
@@ -70,14 +75,37 @@ func (d *Description) next() (steps []string) {
 	return steps
 }
 
+func (d *Description) onSilence(name string) string {
+	step := "Check the agent in " + name + " and its link to the hub"
+	if since := readyCondition(d.clusters[name].Status.Conditions).LastTransitionTime; !since.IsZero() {
+		step += "; it has been silent since " + since.UTC().Format(time.RFC3339)
+	}
+	switch f := d.failover; {
+	case f == nil:
+	case f.Mode == federation.ModeManual:
+		step += ". The policy's failover is Manual"
+	default:
+		step += fmt.Sprintf(". The policy fails over %d s after the last heartbeat", ptr.Deref(f.AfterSeconds, 300))
+	}
+	return step + ". `fedset drain " + name + "` replaces its replicas now."
+}
+
 func (d *Description) look(where string, t workloads.InstanceTrouble) string {
 	kind, name := "pod", t.Pod
-	if name == "" {
+	// A Pod that was refused does not exist.
+	if name == "" || strings.HasPrefix(t.Message, "creating Pod ") {
 		kind, name = "instance", t.Name
 	}
 	// A member chose the name, and a person will paste this into a shell.
 	if strings.HasPrefix(name, "-") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" {
 		name = "NAME"
 	}
-	return fmt.Sprintf("Fix the %s in %s. There, `kubectl describe %s %s -n %s` says more.", t.Reason, where, kind, name, d.set.Namespace)
+	step := fmt.Sprintf("Fix the %s in %s.", t.Reason, where)
+	switch {
+	case t.Reason == instanceset.ReasonSlowStart:
+		step = fmt.Sprintf("If the start in %s should be over, check its probes and logs.", where)
+	case t.Reason == "CreateContainerConfigError" && operate.Federated(d.set):
+		step = fmt.Sprintf("Create what the Pod in %s lacks on the hub, from where it follows the set.", where)
+	}
+	return fmt.Sprintf("%s In %s, `kubectl describe %s %s -n %s` says more.", step, where, kind, name, d.set.Namespace)
 }

@@ -199,7 +199,11 @@ func (d *Description) clusterNode(c workloads.ClusterStatus) node {
 	var reported []node
 	if answer := d.answers[c.Name]; answer != nil {
 		for _, r := range answer.Revisions {
-			reported = append(reported, line("Template %s: %d of %d available", r.Name, r.Available, r.Replicas))
+			name := r.Name
+			if name == d.latest[c.Name] {
+				name += " (latest)"
+			}
+			reported = append(reported, line("Template %s: %d of %d available", name, r.Available, r.Replicas))
 		}
 		reported = append(reported, instanceNodes(answer.WorstInstances)...)
 	}

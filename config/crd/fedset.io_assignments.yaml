@@ -332,7 +332,7 @@ spec:
               worstInstances:
                 description: |-
                   worstInstances lists the Instances in most trouble, worst first. One that
-                  is merely starting or updating is not listed.
+                  is merely starting is listed last, as SlowStart, after two minutes.
                 items:
                   description: InstanceTrouble is what is wrong with one Instance.
                   properties:

@@ -29,6 +29,13 @@ spec:
       annotations:
         summary: "{{ $labels.namespace }}/{{ $labels.set }} has fewer available replicas than its budget allows"
         description: "Run fedset describe {{ $labels.set }} -n {{ $labels.namespace }}."
+    - alert: FedsetSetDown
+      expr: max by (namespace, set) (fedset_set_available_replicas) == 0 and max by (namespace, set) (fedset_set_desired_replicas) > 0
+      for: 15m
+      labels: {severity: critical}
+      annotations:
+        summary: "{{ $labels.namespace }}/{{ $labels.set }} has no available replica"
+        description: "Run fedset describe {{ $labels.set }} -n {{ $labels.namespace }}."
     - alert: FedsetSetStalled
       expr: max by (namespace, set, reason) (fedset_set_stalled) == 1
       for: 5m

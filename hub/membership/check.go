@@ -74,6 +74,7 @@ func Check(ctx context.Context, c client.Client, opts CheckOptions) error {
 			return err
 		}
 		k.members(ctx, k.installation(ctx, m, "run fedset init"))
+		k.leader(ctx)
 	}
 	if roles.Member {
 		m, err := config.AgentManifests()

@@ -185,7 +185,9 @@ func (p *pass) grantStatus(t trouble) *workloads.GrantStatus {
 	}
 	status := rollout.GrantStatus(grant, named, p.now)
 	status.Trouble, status.StalledReason = condition.Clip(t.worst().message, condition.MaxMessage), t.stalled.reason
-	status.WorstInstances = Worst(maps.Values(p.instances))
+	worst, wake := Worst(&p.set.Spec, maps.Values(p.instances), p.now)
+	status.WorstInstances = worst
+	p.wakeAt(wake)
 
 	if p.grant() == nil || p.faults.spec != nil {
 		status.Sequence = followed(&p.set.Status)

@@ -6,11 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/internal/condition"
+	"github.com/fedset/fedset/internal/setspec"
 )
 
 // The schema's limits on GrantStatus.WorstInstances.
@@ -24,9 +27,16 @@ const (
 // podMention finds the Pod in a message of the Instance controller.
 var podMention = regexp.MustCompile(`\bPod ([a-z0-9][a-z0-9.-]*[a-z0-9])`)
 
-// Worst returns the few Instances in most trouble: those whose Pods are refused, then those
-// that are stuck, then those whose Pods fail. Ties go by name, so one state has one answer.
-func Worst(instances iter.Seq[*workloads.Instance]) []workloads.InstanceTrouble {
+// ReasonSlowStart is given for an Instance that has long been starting.
+const ReasonSlowStart = "SlowStart"
+
+// slowAfter is how long an Instance may start before it is listed. It changes no decision.
+const slowAfter = 2 * time.Minute
+
+// Worst returns the few Instances in most trouble: those whose Pods are refused, then those that are
+// stuck, then those whose Pods fail, then those that are slow to start. Ties go by name, so one state
+// has one answer. wake is when the next one becomes slow, or zero.
+func Worst(spec *workloads.InstanceSetSpec, instances iter.Seq[*workloads.Instance], now time.Time) (worst []workloads.InstanceTrouble, wake time.Time) {
 	type finding struct {
 		rank  int
 		name  string
@@ -36,11 +46,17 @@ func Worst(instances iter.Seq[*workloads.Instance]) []workloads.InstanceTrouble 
 	for in := range instances {
 		if rank, cause := worstCondition(in); cause != nil {
 			found = append(found, finding{rank, in.Name, cause})
+		} else if c := starting(in); c != nil {
+			if slow := c.LastTransitionTime.Add(min(slowAfter, setspec.ProgressDeadline(spec))); !now.Before(slow) {
+				message := c.Message + ", since " + c.LastTransitionTime.UTC().Format(time.RFC3339)
+				found = append(found, finding{3, in.Name, &metav1.Condition{Reason: ReasonSlowStart, Message: message}})
+			} else if wake.IsZero() || slow.Before(wake) {
+				wake = slow
+			}
 		}
 	}
 	slices.SortFunc(found, func(a, b finding) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name)) })
 
-	var worst []workloads.InstanceTrouble
 	for _, f := range found[:min(len(found), maxWorst)] {
 		t := workloads.InstanceTrouble{Name: f.name, Reason: condition.Clip(f.cause.Reason, maxWorstReason), Message: condition.Clip(f.cause.Message, maxWorstMessage)}
 		if m := podMention.FindStringSubmatch(f.cause.Message); m != nil && strings.HasPrefix(m[1], f.name+"-") && len(m[1]) <= maxWorstPod {
@@ -48,7 +64,16 @@ func Worst(instances iter.Seq[*workloads.Instance]) []workloads.InstanceTrouble 
 		}
 		worst = append(worst, t)
 	}
-	return worst
+	return worst, wake
+}
+
+// starting returns the condition of an Instance whose Pods are not ready, and report no error.
+func starting(in *workloads.Instance) *metav1.Condition {
+	c := meta.FindStatusCondition(in.Status.Conditions, workloads.ConditionAllPodsReady)
+	if c == nil || c.Reason != "Starting" || in.DeletionTimestamp != nil {
+		return nil
+	}
+	return c
 }
 
 // worstCondition ranks an Instance's trouble, 0 being the worst. The condition is nil if it has none.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,14 +13,22 @@ import (
 )
 
 func TestWorstIsBoundedStableAndSilentOnHealthyStarts(t *testing.T) {
+	began := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	worst := func(all []*workloads.Instance, after time.Duration) []workloads.InstanceTrouble {
+		found, _ := Worst(&workloads.InstanceSetSpec{}, slices.Values(all), began.Add(after))
+		return found
+	}
 	with := func(name string, c metav1.Condition) *workloads.Instance {
 		return &workloads.Instance{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: workloads.InstanceStatus{Conditions: []metav1.Condition{c}}}
 	}
 	unready := func(name, reason, message string) *workloads.Instance {
-		return with(name, metav1.Condition{Type: workloads.ConditionAllPodsReady, Status: metav1.ConditionFalse, Reason: reason, Message: message})
+		return with(name, metav1.Condition{Type: workloads.ConditionAllPodsReady, Status: metav1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(began)})
 	}
-	all := []*workloads.Instance{unready("a", "Starting", ""), unready("b", "Updating", ""), unready("c", "ReadinessGateClosed", "")}
-	assert.Nil(t, Worst(slices.Values(all)))
+	all := []*workloads.Instance{unready("a", "Starting", "waiting for Pod a-0"), unready("b", "Updating", ""), unready("c", "ReadinessGateClosed", "")}
+	assert.Nil(t, worst(all, 0))
+	_, wake := Worst(&workloads.InstanceSetSpec{}, slices.Values(all), began)
+	assert.Equal(t, began.Add(slowAfter), wake)
+	assert.Equal(t, []workloads.InstanceTrouble{{Name: "a", Pod: "a-0", Reason: ReasonSlowStart, Message: "waiting for Pod a-0, since 2026-01-01T00:00:00Z"}}, worst(all, slowAfter))
 
 	all = append(all,
 		unready("d", "CrashLoopBackOff", "container x of Pod d-server-0 exits"),
@@ -31,7 +40,7 @@ func TestWorstIsBoundedStableAndSilentOnHealthyStarts(t *testing.T) {
 		{Name: "f", Reason: "Unschedulable", Message: "no Pod fits "},
 		{Name: "d", Pod: "d-server-0", Reason: "CrashLoopBackOff", Message: "container x of Pod d-server-0 exits"},
 	}
-	assert.Equal(t, want, Worst(slices.Values(all)))
+	assert.Equal(t, want, worst(all, slowAfter))
 	slices.Reverse(all)
-	assert.Equal(t, want, Worst(slices.Values(all)))
+	assert.Equal(t, want, worst(all, slowAfter))
 }

@@ -100,7 +100,7 @@ func (p *pass) underWay() *condition.Summary {
 	case len(busy) == 0:
 		return nil
 	case !paused && slices.ContainsFunc(busy, (*member).updating):
-		progress += fmt.Sprintf(", %d updated", min(updated, p.budget.Replicas))
+		progress += fmt.Sprintf(", %d of them updated", min(updated, p.budget.Replicas))
 		if p.rollout.stage != "" {
 			progress += ", at stage " + p.rollout.stage
 		}

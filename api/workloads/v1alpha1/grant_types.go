@@ -89,7 +89,7 @@ type GrantStatus struct {
 	StalledReason string `json:"stalledReason,omitempty"`
 
 	// worstInstances lists the Instances in most trouble, worst first. One that
-	// is merely starting or updating is not listed.
+	// is merely starting is listed last, as SlowStart, after two minutes.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=3

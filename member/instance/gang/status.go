@@ -145,6 +145,11 @@ func (p *Plan) unready(cause *Trouble) *Trouble {
 	case p.held():
 		return &Trouble{Reason: reasonHeld, Message: "a lifecycle hook holds the Pods unready"}
 	}
+	for _, m := range p.members {
+		if m.live() && !m.is(corev1.ContainersReady) {
+			return &Trouble{Reason: reasonStarting, Message: "waiting for Pod " + m.name + " to become ready"}
+		}
+	}
 	return &Trouble{Reason: reasonStarting, Message: "waiting for the Pods to become ready"}
 }
 

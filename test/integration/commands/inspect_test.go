@@ -6,9 +6,12 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +19,7 @@ import (
 	"github.com/fedset/fedset/cmd/inspect"
 	"github.com/fedset/fedset/cmd/operate"
 	"github.com/fedset/fedset/internal/scheme"
+	"github.com/fedset/fedset/test/sandbox"
 	"github.com/fedset/fedset/test/story"
 )
 
@@ -35,6 +39,36 @@ func TestDescribeShowsThePodsOwnError(t *testing.T) {
 	const failure = `Instance chat-\S+: ImagePullBackOff: .*cannot pull the image "server:missing"`
 	u.does("describe chat -n NS", `(?s)`+failure+`.*Next:.*kubectl describe pod chat-.*rollout undo`)
 	u.in("a").does("describe chat -n NS", failure)
+}
+
+func TestDescribeNamesAPodThatNeverGetsReady(t *testing.T) {
+	t.Parallel()
+	u := running(t, `{clusters: [{names: [a]}]}`)
+	u.Patch(fleet.Hub, u.Ref("chat"), `{"spec":{"progressDeadlineSeconds":2}}`)
+	u.SetImage("chat", "server:never-ready")
+	u.Eventually(func(c *assert.CollectT) {
+		all := u.Assignments(c, "chat")
+		require.Len(c, all, 1)
+		assert.NotEmpty(c, all[0].Status.WorstInstances)
+	})
+	u.does("describe set/chat -n NS", `(?s)SlowStart: waiting for Pod chat-.*check its probes`)
+}
+
+// It is not parallel, as every command would see its Lease.
+func TestAHubThatStoppedLeadingIsNotTakenForHealthy(t *testing.T) {
+	u := running(t, `{}`)
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.SystemNamespace, Name: "fedset-hub"},
+		Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(-time.Hour)))},
+	}
+	u.Create(lease)
+	defer func() { assert.NoError(t, fleet.Hub.Client.Delete(t.Context(), lease)) }()
+
+	assert.Contains(t, u.does("get clusters", "Ready").Stderr, "statuses are out of date")
+	assert.Contains(t, u.does("describe chat -n NS", "Ready").Stderr, "statuses are out of date")
+	checked, err := fleet.Fedset(t.Context(), "check", "--no-deploy")
+	require.NoError(t, err)
+	assert.Contains(t, checked.Stdout, "FAIL  leader: no hub controller has led since")
 }
 
 func TestGetListsAndWatches(t *testing.T) {
