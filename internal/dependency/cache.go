@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/fedset/fedset/internal/informer"
 )
 
 // ManagedByLabel has the value ManagedBy on what an agent made.
@@ -20,7 +22,7 @@ const (
 func NewCache(mgr manager.Manager) (cache.Cache, error) {
 	c, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		ReaderFailOnMissingInformer: true, DefaultTransform: trim,
+		ReaderFailOnMissingInformer: true, DefaultTransform: trim, NewInformer: informer.New,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("creating the cache of dependencies: %w", err)

@@ -19,6 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+
+	"github.com/fedset/fedset/internal/informer"
 )
 
 const (
@@ -144,7 +146,7 @@ func (p *Provider) newCluster(ctx context.Context, target Target, drop func(erro
 		o.Cache = target.Cache
 		// The cache writes its defaults into these maps.
 		o.Cache.ByObject, o.Cache.DefaultNamespaces = maps.Clone(o.Cache.ByObject), maps.Clone(o.Cache.DefaultNamespaces)
-		o.Cache.ReaderFailOnMissingInformer = true
+		o.Cache.ReaderFailOnMissingInformer, o.Cache.NewInformer = true, informer.New
 		if o.Cache.DefaultTransform == nil {
 			o.Cache.DefaultTransform = cache.TransformStripManagedFields()
 		}
