@@ -41,6 +41,7 @@ import (
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	"github.com/fedset/fedset/config"
 	"github.com/fedset/fedset/hub/membership"
+	"github.com/fedset/fedset/internal/informer"
 	"github.com/fedset/fedset/internal/provider"
 )
 
@@ -169,7 +170,7 @@ func (r *reconciler) watchSources(ctx context.Context, local manager.Manager) er
 	for _, namespace := range r.opts.Namespaces {
 		sources, err := cache.New(local.GetConfig(), cache.Options{
 			Scheme: local.GetScheme(), Mapper: local.GetRESTMapper(), HTTPClient: local.GetHTTPClient(),
-			DefaultNamespaces: map[string]cache.Config{namespace: {}}, DefaultTransform: slim,
+			DefaultNamespaces: map[string]cache.Config{namespace: {}}, DefaultTransform: slim, NewInformer: informer.New,
 		})
 		if err != nil {
 			return err
