@@ -1,8 +1,6 @@
 package sets
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,8 +15,8 @@ type notes struct {
 	writes map[types.NamespacedName]write
 	// held is when each set's status first had news that is not written yet.
 	held map[types.NamespacedName]time.Time
-	// waiting holds the sets that more room could help.
-	waiting map[types.NamespacedName]bool
+	// waiting holds the sets that more room could help, and where.
+	waiting map[types.NamespacedName]sets.Set[string]
 	// failing holds the sets whose last orders were not all written.
 	failing map[types.NamespacedName]bool
 	// orphans holds the members that still run each set that is gone.
@@ -32,7 +30,7 @@ type write struct {
 
 func newNotes() *notes {
 	return &notes{
-		writes: map[types.NamespacedName]write{}, held: map[types.NamespacedName]time.Time{}, waiting: map[types.NamespacedName]bool{},
+		writes: map[types.NamespacedName]write{}, held: map[types.NamespacedName]time.Time{}, waiting: map[types.NamespacedName]sets.Set[string]{},
 		failing: map[types.NamespacedName]bool{}, orphans: map[types.NamespacedName]sets.Set[string]{},
 	}
 }
@@ -75,18 +73,24 @@ func (n *notes) stale(set client.Object) bool {
 	return older(set.GetResourceVersion(), last.version) && time.Since(last.at) < trustWritesFor
 }
 
-func (n *notes) wantRoom(set types.NamespacedName, wants bool) {
+// wantRoom records that room in these clusters could help the set. Nil means any cluster.
+func (n *notes) wantRoom(set types.NamespacedName, clusters sets.Set[string]) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.waiting[set] = true; !wants {
+	if n.waiting[set] = clusters; clusters != nil && len(clusters) == 0 {
 		delete(n.waiting, set)
 	}
 }
 
-func (n *notes) wantingRoom() []types.NamespacedName {
+func (n *notes) wantingRoomIn(cluster string) (wanting []types.NamespacedName) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.Collect(maps.Keys(n.waiting))
+	for set, clusters := range n.waiting {
+		if clusters == nil || clusters.Has(cluster) {
+			wanting = append(wanting, set)
+		}
+	}
+	return wanting
 }
 
 // startsFailing records whether a set's orders fail, and reports whether they have just begun to.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 func TestWarningsAreNewsOnce(t *testing.T) {
@@ -21,4 +22,15 @@ func TestWarningsAreNewsOnce(t *testing.T) {
 	assert.Empty(t, n.noteOrphans(set, nil))
 	assert.Empty(t, n.orphans)
 	assert.Equal(t, []string{"a"}, n.noteOrphans(set, []string{"a"}))
+}
+
+func TestRoomWakesOnlyTheSetsThatCouldUseIt(t *testing.T) {
+	n, set := newNotes(), types.NamespacedName{Name: "chat"}
+	n.wantRoom(set, nil)
+	assert.Len(t, n.wantingRoomIn("b"), 1, "while it is being decided")
+	n.wantRoom(set, sets.New("a"))
+	assert.Len(t, n.wantingRoomIn("a"), 1)
+	assert.Empty(t, n.wantingRoomIn("b"))
+	n.wantRoom(set, sets.New[string]())
+	assert.Empty(t, n.waiting)
 }

@@ -144,7 +144,7 @@ func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federat
 	defer r.deciding.Unlock()
 
 	// Set first, so that a report which comes during the decision is not missed.
-	r.notes.wantRoom(key, true)
+	r.notes.wantRoom(key, nil)
 	assignments := r.ledger.of(key)
 	members := r.roster.Members()
 	for name := range assignments {
@@ -161,7 +161,7 @@ func (r *reconciler) decide(in fleet.Input) (fleet.Decision, map[string]*federat
 	}
 	in.Now = time.Now()
 	decision := fleet.Decide(in)
-	r.notes.wantRoom(key, decision.WantsRoom)
+	r.notes.wantRoom(key, helpfulClusters(&decision, members))
 	for _, order := range decision.Orders {
 		if order.Spec != nil {
 			r.ledger.intend(key, order.Cluster, order.Spec)

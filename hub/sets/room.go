@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	"github.com/fedset/fedset/hub/roster"
@@ -36,27 +37,41 @@ func (r *reconciler) roomIn(m roster.Member) func(*placement.Gang) placement.Roo
 	}
 }
 
+// helpfulClusters returns those in which more room could change the decision.
+func helpfulClusters(decision *fleet.Decision, members []roster.Member) sets.Set[string] {
+	helpful := sets.New[string]()
+	if !decision.WantsRoom {
+		return helpful
+	}
+	for _, m := range members {
+		if share, placed := decision.Share(m.Cluster.Name); !placed || share.Eligible {
+			helpful.Insert(m.Cluster.Name)
+		}
+	}
+	return helpful
+}
+
 func (l *ledger) promised(cluster string, report *roster.Report) []placement.Promise {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known := l.promises[cluster]; known.report == report || len(l.byCluster[cluster]) == 0 {
 		return known.list
 	}
-	var sets []types.NamespacedName
+	var promising []types.NamespacedName
 	for set, e := range l.byCluster[cluster] {
 		order, counted := e.order(), report.Capacity.Counted[names.Assignment(set)]
 		if e.pending.orderID != order.Grant.ID || e.pending.counted != counted {
 			e.pending = pending{orderID: order.Grant.ID, counted: counted, promise: fleet.Pending(order, counted)}
 		}
 		if e.pending.promise.Replicas > 0 {
-			sets = append(sets, set)
+			promising = append(promising, set)
 		}
 	}
-	slices.SortFunc(sets, func(a, b types.NamespacedName) int {
+	slices.SortFunc(promising, func(a, b types.NamespacedName) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	list := make([]placement.Promise, len(sets))
-	for i, set := range sets {
+	list := make([]placement.Promise, len(promising))
+	for i, set := range promising {
 		list[i] = l.byCluster[cluster][set].pending.promise
 	}
 	l.promises[cluster] = promises{report: report, list: list}

@@ -104,6 +104,10 @@ func (r *reconciler) onAssignment() handler.TypedEventHandler[*federation.Assign
 			q.Add(reconcile.Request{NamespacedName: set})
 		}
 	}
+	freed := func(q queue, a *federation.Assignment) {
+		_, cluster, _ := locate(a)
+		addAll(q, r.notes.wantingRoomIn(cluster))
+	}
 	return handler.TypedFuncs[*federation.Assignment, reconcile.Request]{
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*federation.Assignment], q queue) {
 			on(q, e.Object, false)
@@ -112,12 +116,12 @@ func (r *reconciler) onAssignment() handler.TypedEventHandler[*federation.Assign
 			on(q, e.ObjectNew, false)
 			if claimed(&e.ObjectNew.Spec) < claimed(&e.ObjectOld.Spec) {
 				// Replicas that never started free their room with no report to say so.
-				addAll(q, r.notes.wantingRoom())
+				freed(q, e.ObjectNew)
 			}
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*federation.Assignment], q queue) {
 			on(q, e.Object, true)
-			addAll(q, r.notes.wantingRoom())
+			freed(q, e.Object)
 		},
 	}
 }
@@ -128,7 +132,7 @@ func (r *reconciler) onMember(ctx context.Context, q queue) error {
 	everything := make(chan struct{}, 1)
 	r.roster.Listen(func(change roster.Change) {
 		addAll(q, change.Sets)
-		addAll(q, r.notes.wantingRoom())
+		addAll(q, r.notes.wantingRoomIn(change.Cluster))
 		if change.Kind == roster.Reported {
 			return
 		}

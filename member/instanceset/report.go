@@ -38,7 +38,7 @@ func (p *pass) report(ctx context.Context) error {
 	due := p.dirtySince.Add(statusDelay)
 	if old.ObservedGeneration < 1 {
 		due = p.dirtySince.Add(firstStatusDelay)
-		if !p.now.Before(due) && !p.urgent(old, status) && (status.Grant == nil || status.Grant.Trouble == "") {
+		if !p.now.Before(due) && !p.urgent(old, status) && !troubled(status) {
 			due = p.now.Add(p.firstStatuses.Wait(p.dirtySince, p.now))
 		}
 	}
@@ -77,6 +77,12 @@ func (p *pass) urgent(old, status *workloads.InstanceSetStatus) bool {
 		p.tookDown && followed(status) != followed(old) ||
 		// A loss that we did not cause changes what a hub may grant.
 		!p.tookDown && status.AvailableReplicas < old.AvailableReplicas && status.Grant != nil
+}
+
+func troubled(status *workloads.InstanceSetStatus) bool {
+	return status.Grant != nil && status.Grant.Trouble != "" ||
+		meta.IsStatusConditionTrue(status.Conditions, workloads.ConditionFailedScale) ||
+		meta.IsStatusConditionTrue(status.Conditions, workloads.ConditionFailedUpdate)
 }
 
 func stalledReason(status *workloads.InstanceSetStatus) string {

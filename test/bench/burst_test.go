@@ -21,7 +21,7 @@ import (
 
 const (
 	burstSets, burstReplicas = 100, 6
-	// lateWrites is longer than fedset holds any write back.
+	// lateWrites is longer than fedset holds a write back once all is ready.
 	lateWrites = 15 * time.Second
 	restFor    = 20 * time.Second
 	scales     = 31
@@ -72,12 +72,13 @@ func BenchmarkBurst(b *testing.B) {
 	}
 	burstFloor := floor.timeBurst()
 	scaleFloor := floor.timeScales()
+	floor.reportStatusWrite()
 	report(b, took.Seconds(), "burst-s")
 	report(b, burstFloor.Seconds(), "burst-floor-s")
-	report(b, took.Seconds()/burstFloor.Seconds(), "burst/floor")
+	reportTime(b, took.Seconds()/burstFloor.Seconds(), 1.5, "burst/floor")
 	report(b, scale.Seconds()*1000, "scale-ms")
 	report(b, scaleFloor.Seconds()*1000, "scale-floor-ms")
-	report(b, scale.Seconds()/scaleFloor.Seconds(), "scale/floor")
+	reportTime(b, scale.Seconds()/scaleFloor.Seconds(), 2, "scale/floor")
 }
 
 func reportBurstWrites(b *testing.B, hub, members sandbox.Writes) {

@@ -101,11 +101,15 @@ func BenchmarkChaos(b *testing.B) {
 
 		length := time.Duration(tenths) * time.Minute
 		end := time.Now().Add(length)
-		var editing sync.WaitGroup
-		editing.Go(func() { report(b, editAtRandom(s, end), "edits") })
-		faults := breakAtRandom(b, fleet, end, length)
-		editing.Wait()
-		report(b, faults, "faults")
+		var meanwhile sync.WaitGroup
+		var edits, cuts int
+		meanwhile.Go(func() { edits = editAtRandom(s, end) })
+		meanwhile.Go(func() { cuts = cutAtRandom(fleet, end) })
+		kills := killAtRandom(b, fleet, end, length)
+		meanwhile.Wait()
+		report(b, edits, "edits")
+		report(b, cuts, "cuts")
+		report(b, kills, "kills")
 
 		for _, v := range victims {
 			converges(s, v.name)
@@ -114,6 +118,7 @@ func BenchmarkChaos(b *testing.B) {
 			assert.GreaterOrEqual(b, seen.FewestAvailable, v.fewest, v.name)
 			assert.True(b, v.most == 0 || seen.MostRunning <= v.most, "%s ran %d at once", v.name, seen.MostRunning)
 			assert.True(b, v.name != "idle" || seen.Created+seen.Deleted == 0, "idle was touched")
+			assert.True(b, v.name != "failing-over" || tenths < 10 || seen.Created > 0, "nothing failed over")
 		}
 		for name, p := range watched {
 			before[name].isLevel(b, name, p)
@@ -144,7 +149,7 @@ func converges(s *story.Story, name string) {
 
 // editAtRandom returns how many edits the hub took. It takes none while its API server is down.
 func editAtRandom(s *story.Story, end time.Time) (taken int) {
-	for r := rand.New(rand.NewPCG(*seed, 1)); time.Now().Before(end); time.Sleep(time.Duration(r.Int64N(int64(4 * time.Second)))) {
+	for r := rand.New(rand.NewPCG(*seed, 1)); time.Now().Before(end); sleepUpTo(r, 4*time.Second) {
 		if v := victims[r.IntN(len(victims))]; v.edit != nil {
 			object, patch := v.edit(s, r)
 			if s.Fleet.Hub.Client.Patch(s.T.Context(), object, client.RawPatch(types.JSONPatchType, []byte(patch))) == nil {
@@ -155,38 +160,46 @@ func editAtRandom(s *story.Story, end time.Time) (taken int) {
 	return taken
 }
 
-// breakAtRandom causes one fault after another, and mends each. So that a leak has time to show,
-// it never kills the agent of c, and spares the hub's process in the second half.
-func breakAtRandom(b *testing.B, fleet *sandbox.Fleet, end time.Time, length time.Duration) (faults int) {
-	for r := rand.New(rand.NewPCG(*seed, 2)); time.Now().Before(end); faults++ {
-		outage := func() { time.Sleep(time.Duration(r.Int64N(int64(20 * time.Second)))) }
+func sleepUpTo(r *rand.Rand, most time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(most)))) }
+
+func cutAtRandom(fleet *sandbox.Fleet, end time.Time) (cuts int) {
+	for r := rand.New(rand.NewPCG(*seed, 3)); time.Now().Before(end); cuts++ {
+		link := fleet.Members()[r.IntN(3)].Link
+		link.Cut()
+		sleepUpTo(r, 25*time.Second)
+		link.Heal()
+		sleepUpTo(r, 30*time.Second)
+	}
+	return cuts
+}
+
+// killAtRandom kills one process after another, and starts each again. So that a leak has
+// time to show, it spares the agent of c, and in the second half the hub's controller.
+func killAtRandom(b *testing.B, fleet *sandbox.Fleet, end time.Time, length time.Duration) (kills int) {
+	for r := rand.New(rand.NewPCG(*seed, 2)); time.Now().Before(end); kills++ {
 		kill := func(p *sandbox.Process) {
 			require.NoError(b, p.Kill())
-			outage()
+			sleepUpTo(r, 15*time.Second)
 			require.NoError(b, p.Start())
 		}
 		killAPIServer := func(c *sandbox.Cluster) {
 			require.NoError(b, c.StopAPIServer())
-			outage()
+			sleepUpTo(r, 15*time.Second)
 			require.NoError(b, c.StartAPIServer(b.Context()))
 		}
-		switch m, fault := fleet.Members()[r.IntN(3)], r.IntN(6); {
-		case fault == 0 && time.Until(end) > length/2:
-			kill(fleet.HubProcess)
-		case fault == 1 && m.Name != "c":
-			kill(m.Agent)
-		case fault == 2:
+		switch fault := r.IntN(4); {
+		case fault == 0:
 			killAPIServer(fleet.Hub)
-		case fault == 3:
-			killAPIServer(m.Cluster)
+		case fault == 1:
+			killAPIServer(fleet.Members()[r.IntN(3)].Cluster)
+		case fault == 2 && time.Until(end) > length/2:
+			kill(fleet.HubProcess)
 		default:
-			m.Link.Cut()
-			outage()
-			m.Link.Heal()
+			kill(fleet.Members()[r.IntN(2)].Agent)
 		}
-		time.Sleep(time.Duration(r.Int64N(int64(8 * time.Second))))
+		sleepUpTo(r, 25*time.Second)
 	}
-	return faults
+	return kills
 }
 
 type footprint struct{ goroutines, heapMiB float64 }

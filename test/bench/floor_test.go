@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -78,6 +80,9 @@ func create[O client.Object](f *floor, c *sandbox.Cluster, recorded O, owner cli
 	object.SetUID("")
 	object.SetManagedFields(nil)
 	object.SetFinalizers(nil)
+	if status := reflect.ValueOf(object).Elem().FieldByName("Status"); status.IsValid() {
+		status.SetZero()
+	}
 	if owner != nil {
 		object.GetOwnerReferences()[0].UID = owner.GetUID()
 	}
@@ -197,6 +202,25 @@ func (f *floor) timeScales() time.Duration {
 		time.Sleep(betweenScales)
 	}
 	return median(times)
+}
+
+// reportStatusWrite measures the commonest write on an idle API server, and the object that it stores.
+func (f *floor) reportStatusWrite() {
+	r := f.sets[0].copies[0]
+	in, times := r.instances[0], make([]time.Duration, scales)
+	for i := range times {
+		in.Status.Conditions[0].Message = strconv.Itoa(i)
+		began := time.Now()
+		require.NoError(f.b, writeStatus(f.b, r.cluster, in, types.MergePatchType, in.Status))
+		times[i] = time.Since(began)
+	}
+	whole, err := json.Marshal(in)
+	require.NoError(f.b, err)
+	managed, err := json.Marshal(in.ManagedFields)
+	require.NoError(f.b, err)
+	report(f.b, median(times).Seconds()*1000, "instance-status-ms")
+	report(f.b, len(whole), "instance-bytes")
+	report(f.b, len(managed), "instance-managed-fields-bytes")
 }
 
 func named(name string) func(client.Object) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -74,6 +75,7 @@ func (f *largeFleet) fill() {
 	inParallel(b, f.sets, func(i int) error {
 		set := f.Set(fmt.Sprint("set-", i), hubReplicas)
 		set.Labels[federation.PolicyLabel] = memberName(i % f.members)
+		set.Spec.InstanceTemplate.Components[0].Template.Spec.Containers[0].Env = usualEnvironment(i)
 		return hub.Client.Create(b.Context(), set)
 	})
 	until(sets, f.sets, setReady)
@@ -94,10 +96,17 @@ func (f *largeFleet) settle() float64 {
 	}
 }
 
-// rest lets each member send heartbeats, and a report that changes its room.
+// rest lets each member send heartbeats. One set waits for room, and the members that it may not use report new room.
 func (f *largeFleet) rest() {
+	waiting := f.Set("waiting", 1)
+	waiting.Labels[federation.PolicyLabel] = memberName(1)
+	waiting.Spec.InstanceTemplate.Components[0].Template.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "none"}
+	f.Create(waiting)
+	f.Condition(waiting.Name, workloads.ConditionReconciling, "Unplaced")
 	before := f.settle()
-	inParallel(f.b, f.members, func(i int) error { return f.agents.reportRoom(memberName(i), 90) })
+	inParallel(f.b, f.members-membersPerSet, func(i int) error {
+		return f.agents.reportRoom(memberName((1+membersPerSet+i)%f.members), 90)
+	})
 	time.Sleep(2 * heartbeat)
 	woken := f.settle() - before
 	report(f.b, woken, "reconciles-at-rest")
@@ -127,7 +136,7 @@ func (f *largeFleet) restart() {
 	const edited = "set-99"
 	f.Scale(edited, hubReplicas+1)
 	report(b, synced.Sub(began).Seconds(), "restart-sync-s")
-	report(b, f.awaitOrders(edited, hubReplicas+1).Sub(synced).Seconds(), "restart-edit-s")
+	reportTime(b, f.awaitOrders(edited, hubReplicas+1).Sub(synced).Seconds(), 5, "restart-edit-s")
 	f.Scale(edited, hubReplicas)
 	f.settle()
 	rewrites := slices.DeleteFunc(writes.writes().Only(sandbox.WriteFilter{User: sandbox.HubUser}), func(w sandbox.Write) bool {
@@ -150,7 +159,7 @@ func (f *largeFleet) failOver() {
 		}
 	}
 	report(f.b, len(sets), "failover-sets")
-	report(f.b, done.Sub(f.agents.lastHeard(lost).Add(failoverAfter)).Seconds(), "failover-after-deadline-s")
+	reportTime(f.b, done.Sub(f.agents.lastHeard(lost).Add(failoverAfter)).Seconds(), 10, "failover-after-deadline-s")
 	report(f.b, f.settle()-before, "failover-reconciles")
 }
 

@@ -51,6 +51,13 @@ func report[N int | float64](b *testing.B, value N, unit string) {
 	})
 }
 
+// reportTime is report for a time that has a target. A busy machine can miss it, so that fails nothing.
+func reportTime(b *testing.B, value, target float64, unit string) {
+	if report(b, value, unit); value > target {
+		b.Logf("MISSED: %.2f %s, and the target is %v", value, unit, target)
+	}
+}
+
 // peakMiB is the most resident memory that a process has had.
 func peakMiB(b *testing.B, p *sandbox.Process) float64 {
 	proc, err := procfs.NewProc(p.PID())

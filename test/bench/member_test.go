@@ -97,12 +97,20 @@ func foreignPod(i int, node string) *corev1.Pod {
 		corev1.ResourceMemory: *resource.NewQuantity(int64(1+i%23)<<28, resource.BinarySI),
 	}}}
 	notes := map[string]string{}
-	for n := range 20 {
-		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", n), Value: fmt.Sprint("a value of a usual length for Pod ", i)})
-		notes[fmt.Sprint("example.com/note-", n%6)] = fmt.Sprint("value-", i%100)
+	container.Env = usualEnvironment(i)
+	for n := range 6 {
+		notes[fmt.Sprint("example.com/note-", n)] = fmt.Sprint("value-", i%100)
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "others", Name: fmt.Sprint("app-", i), Labels: notes, Annotations: notes},
 		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{container}},
 	}
+}
+
+// usualEnvironment is some 1.4 KiB, and differs with i.
+func usualEnvironment(i int) (env []corev1.EnvVar) {
+	for n := range 20 {
+		env = append(env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", n), Value: fmt.Sprint("a value of a usual length for Pod ", i)})
+	}
+	return env
 }
