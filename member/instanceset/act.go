@@ -132,6 +132,9 @@ func (p *pass) runBatch(ctx context.Context, batch []rollout.Action, between fun
 		err := errs[i]
 		if action.Verb == rollout.Delete {
 			results[i] = nil
+			if p.instances[action.Name].Status.ObservedGeneration < 1 {
+				p.cutShort[action.Name] = time.Now().Add(podsInFlight)
+			}
 		}
 		p.overlay.record(names[i], results[i], action.Verb == rollout.Create, err, p.now)
 		p.tookDown = p.tookDown || action.Verb != rollout.Create

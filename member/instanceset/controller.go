@@ -113,6 +113,8 @@ type memory struct {
 	decoded    map[types.UID]*template
 	trials     map[string]trial
 	collisions int32
+	// cutShort holds, by name, until when a deleted Instance may yet get Pods.
+	cutShort map[string]time.Time
 	// createRefusal is set while the API server refuses new Instances.
 	createRefusal *refusal
 }
@@ -212,7 +214,7 @@ func (r *reconciler) recall(key types.NamespacedName, uid types.UID) *memory {
 	defer r.mu.Unlock()
 	m := r.memories[key]
 	if m == nil || m.uid != uid {
-		m = &memory{uid: uid, overlay: overlay{}}
+		m = &memory{uid: uid, overlay: overlay{}, cutShort: map[string]time.Time{}}
 		r.memories[key] = m
 	}
 	return m

@@ -93,6 +93,10 @@ func podCount(spec *workloads.InstanceSpec) int32 {
 	return n
 }
 
+// podsInFlight is how long an Instance that is deleted before its first status counts as
+// terminating, with or without Pods. Some may be on their way, and would exceed the surge.
+const podsInFlight = 3 * time.Second
+
 // listTerminating finds deleted Instances by their Pods, which outlast them.
 func (p *pass) listTerminating(ctx context.Context) ([]rollout.Terminating, error) {
 	var pods corev1.PodList
@@ -104,6 +108,13 @@ func (p *pass) listTerminating(ctx context.Context) ([]rollout.Terminating, erro
 		pod := &pods.Items[i]
 		if owner := controllerOfKind(pod, instanceKind); owner != nil && p.instances[owner.Name] == nil {
 			deadlines[owner.Name] = append(deadlines[owner.Name], ptr.Deref(pod.DeletionTimestamp, metav1.Time{}).Time)
+		}
+	}
+	for name, until := range p.cutShort {
+		if !p.now.Before(until) {
+			delete(p.cutShort, name)
+		} else if p.wakeAt(until); p.instances[name] == nil {
+			deadlines[name] = append(deadlines[name], time.Time{})
 		}
 	}
 	var terminating []rollout.Terminating
