@@ -53,7 +53,7 @@ type Instance struct {
 // Markers counts one hook's markers on an Instance. With no hook, both are 0.
 type Markers struct{ Present, Missing int }
 
-// Terminating is a deleted Instance that still has Pods.
+// Terminating is a deleted Instance that still has Pods, or may be about to.
 type Terminating struct {
 	// Deadline is when its last Pod should be gone, or zero if not all are deleted yet.
 	Deadline time.Time
