@@ -144,7 +144,10 @@ func TestRemovingTheChartOrTheKustomizationLeavesWorkloadsRunning(t *testing.T) 
 	s.Ready("chat")
 	recording := s.Record("chat")
 
-	for role, cluster := range map[string]*sandbox.Cluster{"hub": fleet.Hub, "agent": fleet.Member("a").Cluster} {
+	clusters := map[string]*sandbox.Cluster{"hub": fleet.Hub, "agent": fleet.Member("a").Cluster}
+	// The hub goes last, as the join needs it.
+	for _, role := range []string{"agent", "hub"} {
+		cluster := clusters[role]
 		on := "--kubeconfig=" + cluster.Kubeconfig
 		must(t, "helm", chart("install", role, on, "--take-ownership", "--force-conflicts")...)
 		if role == "hub" {
