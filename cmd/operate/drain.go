@@ -81,6 +81,7 @@ type Drained struct {
 func (o Operator) AwaitDrained(ctx context.Context, name string) (drained Drained, err error) {
 	clusters := follow.NewMirror[*federation.MemberCluster](&federation.MemberClusterList{}, follow.Named(name))
 	assignments := follow.NewMirror[*federation.Assignment](&federation.AssignmentList{}, client.InNamespace(names.ClusterNamespace(name)))
+	reports := follow.NewMirror[*federation.MemberReport](&federation.MemberReportList{}, client.InNamespace(names.ClusterNamespace(name)))
 	sets := follow.NewMirror[*workloads.InstanceSet](&workloads.InstanceSetList{})
 	err = follow.Until(ctx, o.Client, o.Progress, func() (state follow.State, _ error) {
 		cluster := clusters.Get(client.ObjectKey{Name: name})
@@ -90,20 +91,30 @@ func (o Operator) AwaitDrained(ctx context.Context, name string) (drained Draine
 		case !cluster.Spec.Drain && cluster.DeletionTimestamp.IsZero():
 			return state, fmt.Errorf("the drain of %s was called off: its spec.drain is no longer set", name)
 		}
-		state.Lines, drained = judgeDrain(cluster, assignments.All(), sets.All())
+		state.Lines, drained = judgeDrain(cluster, assignments.All(), reports.All(), sets.All())
 		state.Done = len(state.Lines) == 0
 		return state, nil
-	}, clusters, assignments, sets)
+	}, clusters, assignments, reports, sets)
 	return drained, err
 }
 
 // judgeDrain returns a line for each set that the drain still waits for.
-func judgeDrain(cluster *federation.MemberCluster, assignments []*federation.Assignment, sets []*workloads.InstanceSet) (pending []string, drained Drained) {
+func judgeDrain(
+	cluster *federation.MemberCluster, assignments []*federation.Assignment, reports []*federation.MemberReport, sets []*workloads.InstanceSet,
+) (pending []string, drained Drained) {
 	drained.Silent = !meta.IsStatusConditionTrue(cluster.Status.Conditions, federation.ConditionReady)
 	shares := map[client.ObjectKey]share{}
 	for _, a := range assignments {
 		if key, ok := names.Set(a.Name); ok {
 			shares[key] = share{assignment: a}
+		}
+	}
+	for _, report := range reports {
+		for _, u := range report.Status.Unassigned {
+			// A sequence tells a copy from a member's own set, which a drain leaves alone.
+			if key := (client.ObjectKey{Namespace: u.Namespace, Name: u.Name}); u.Sequence > 0 && shares[key].assignment == nil {
+				shares[key] = share{unassigned: u.Replicas}
+			}
 		}
 	}
 	for _, set := range sets {
@@ -135,13 +146,15 @@ type share struct {
 	set        *workloads.InstanceSet
 	status     workloads.ClusterStatus
 	assignment *federation.Assignment
+	// unassigned is the replicas of a copy that runs with no Assignment.
+	unassigned int32
 }
 
 // left is the most replicas that the member may have.
 func (s share) left() int32 {
 	a := s.assignment
 	if a == nil || a.Status.Removed {
-		return s.status.DesiredReplicas
+		return max(s.status.DesiredReplicas, s.unassigned)
 	}
 	var granted, reported int32
 	for _, r := range a.Spec.Grant.Revisions {
@@ -174,6 +187,9 @@ func (s share) availableElsewhere() int32 {
 
 func (s share) describe(left int32, silent bool) string {
 	switch {
+	case s.unassigned > 0:
+		return fmt.Sprintf("blocked with %s left: this hub has not taken the copy over; uncordon the member, "+
+			"apply the set and drain again once it is Ready, or delete the copy in the member", replicas(left))
 	case s.set == nil && s.assignment.Spec.Remove == "":
 		return fmt.Sprintf("blocked with %s left: the hub has no such set; apply its manifest again", replicas(left))
 	case s.set == nil || !s.set.DeletionTimestamp.IsZero():

@@ -77,13 +77,21 @@ func (s *state) lay(file manifest.Object, c change) (err error) {
 }
 
 // applied is what a set becomes when a manifest is applied to it. It keeps what
-// others wrote: the status, the annotations of commands, and an autoscaler's replicas.
+// others wrote: the status, labels, the annotations of commands, and an autoscaler's replicas.
 func applied(old, file *workloads.InstanceSet, omitsReplicas bool) *workloads.InstanceSet {
 	set := old.DeepCopy()
-	set.Labels, set.Spec = file.Labels, file.Spec
-	if omitsReplicas && !appliedReplicas(old) {
+	last := lastApplied(old)
+	set.Spec = file.Spec
+	if omitsReplicas && last.Spec.Replicas == nil {
 		set.Spec.Replicas = old.Spec.Replicas
 	}
+	set.Labels = map[string]string{}
+	for key, value := range old.Labels {
+		if _, ours := last.Labels[key]; !ours {
+			set.Labels[key] = value
+		}
+	}
+	maps.Copy(set.Labels, file.Labels)
 	set.Annotations = map[string]string{}
 	maps.Copy(set.Annotations, old.Annotations)
 	maps.Copy(set.Annotations, file.Annotations)
@@ -93,8 +101,11 @@ func applied(old, file *workloads.InstanceSet, omitsReplicas bool) *workloads.In
 	return set
 }
 
-// appliedReplicas reports whether the last kubectl apply gave spec.replicas, in which case leaving it out resets it.
-func appliedReplicas(set *workloads.InstanceSet) bool {
-	var last workloads.InstanceSet
-	return json.Unmarshal([]byte(set.Annotations[corev1.LastAppliedConfigAnnotation]), &last) == nil && last.Spec.Replicas != nil
+// lastApplied is what the last kubectl apply gave, and so what the next resets by leaving it out.
+func lastApplied(set *workloads.InstanceSet) *workloads.InstanceSet {
+	last := &workloads.InstanceSet{}
+	if json.Unmarshal([]byte(set.Annotations[corev1.LastAppliedConfigAnnotation]), last) != nil {
+		return &workloads.InstanceSet{}
+	}
+	return last
 }

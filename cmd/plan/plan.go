@@ -173,6 +173,7 @@ func (p *planner) decide(set *workloads.InstanceSet) Set {
 		set.Status.LastProgressTime = nil
 	}
 	in := fleet.Input{Now: p.now, Set: set, Policy: p.policyOf(set), Members: p.membersFor(key)}
+	in.Current = p.revisions[types.NamespacedName{Namespace: set.Namespace, Name: set.Status.CurrentRevision}]
 	decision := fleet.Decide(in)
 
 	out := Set{

@@ -84,9 +84,12 @@ func TestShares(t *testing.T) {
 	for name, tc := range map[string]struct{ text, want string }{
 		"what runs stays in a full cluster": {policy(`{}`) + running("replicas: 4,"), "chat frag-1=3 chat us-1=1"},
 		"omitted replicas are kept":         {policy(`{}`) + running("replicas: 4,") + set("chat", ""), "chat frag-1=3 chat us-1=1"},
-		"a cluster that is ruled out":       {policy(`{clusters: [{names: [us-1]}]}`) + running("replicas: 4,"), "chat us-1=4"},
-		"a silent cluster gets none":        {silent + policy(`{clusters: [{names: [ap-1, us-1]}]}`) + set("chat", "replicas: 4,"), "chat us-1=4"},
-		"room is promised as overridden":    {policy(smaller) + set("a", "replicas: 3,") + set("b", "replicas: 3,"), "a frag-1=3 b frag-1=1"},
+		"omitted labels are kept": {
+			policy(`{}`) + running("replicas: 4,") + strings.Replace(set("chat", ""), "fedset.io/policy: gpu", "", 1), "chat frag-1=3 chat us-1=1",
+		},
+		"a cluster that is ruled out":    {policy(`{clusters: [{names: [us-1]}]}`) + running("replicas: 4,"), "chat us-1=4"},
+		"a silent cluster gets none":     {silent + policy(`{clusters: [{names: [ap-1, us-1]}]}`) + set("chat", "replicas: 4,"), "chat us-1=4"},
+		"room is promised as overridden": {policy(smaller) + set("a", "replicas: 3,") + set("b", "replicas: 3,"), "a frag-1=3 b frag-1=1"},
 		"a slow start holds its whole share": {
 			policy(`{clusters: [{names: [eu-1]}]}`) + set("a", "replicas: 2, scaleStrategy: {maxUnavailable: 1},") + set("b", ""), "a eu-1=2",
 		},

@@ -2,9 +2,11 @@ package plan
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +17,7 @@ import (
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
 	"github.com/fedset/fedset/cmd/manifest"
 	"github.com/fedset/fedset/internal/names"
+	"github.com/fedset/fedset/placement/fleet"
 )
 
 // pageSize bounds one answer of the hub, which may hold 100,000 Assignments.
@@ -28,6 +31,8 @@ type state struct {
 	reports  map[string]*federation.MemberReport
 	policies map[types.NamespacedName]*federation.PlacementPolicy
 	sets     map[types.NamespacedName]*workloads.InstanceSet
+	// revisions are the hub's history. An offline plan has none.
+	revisions map[types.NamespacedName]*fleet.Revision
 	// assignments is keyed by set, then by cluster.
 	assignments map[types.NamespacedName]map[string]*federation.Assignment
 }
@@ -36,7 +41,7 @@ func newState() *state {
 	return &state{
 		clusters: map[string]*federation.MemberCluster{}, reports: map[string]*federation.MemberReport{},
 		policies: map[types.NamespacedName]*federation.PlacementPolicy{}, sets: map[types.NamespacedName]*workloads.InstanceSet{},
-		assignments: map[types.NamespacedName]map[string]*federation.Assignment{},
+		assignments: map[types.NamespacedName]map[string]*federation.Assignment{}, revisions: map[types.NamespacedName]*fleet.Revision{},
 	}
 }
 
@@ -52,6 +57,10 @@ func (s *state) put(object runtime.Object) {
 		s.policies[client.ObjectKeyFromObject(o)] = o
 	case *workloads.InstanceSet:
 		s.sets[client.ObjectKeyFromObject(o)] = o
+	case *appsv1.ControllerRevision:
+		if stored := (&fleet.Revision{}); o.Labels[workloads.SetLabel] != "" && json.Unmarshal(o.Data.Raw, stored) == nil {
+			s.revisions[client.ObjectKeyFromObject(o)] = stored
+		}
 	case *federation.Assignment:
 		cluster, inMember := names.Cluster(o.Namespace)
 		if set, ok := names.Set(o.Name); ok && inMember {
@@ -63,7 +72,7 @@ func (s *state) put(object runtime.Object) {
 	}
 }
 
-// fetch reads the fleet, and the sets and policies in the namespaces of the files.
+// fetch reads the fleet, and the sets, policies and revisions in the namespaces of the files.
 func fetch(ctx context.Context, hub client.Reader, files []manifest.Object) (*state, error) {
 	type query struct {
 		kind, namespace string
@@ -83,7 +92,8 @@ func fetch(ctx context.Context, hub client.Reader, files []manifest.Object) (*st
 				asked[namespace] = true
 				queries = append(queries,
 					query{"PlacementPolicies", namespace, &federation.PlacementPolicyList{}},
-					query{"InstanceSets", namespace, &workloads.InstanceSetList{}})
+					query{"InstanceSets", namespace, &workloads.InstanceSetList{}},
+					query{"ControllerRevisions", namespace, &appsv1.ControllerRevisionList{}})
 			}
 		}
 	}

@@ -310,6 +310,10 @@ spec:
                 maxLength: 64
                 pattern: ^[A-Za-z]*$
                 type: string
+              stalledSequence:
+                description: stalledSequence is the order that stalledReason is about.
+                format: int64
+                type: integer
               stuckReplicas:
                 description: stuckReplicas is the number of replicas that have been
                   stuck for stuckAfterSeconds.

@@ -4619,6 +4619,10 @@ spec:
                     description: rebalanced is the last value of fedset.io/rebalance-requested-at
                       that was acted on.
                     type: string
+                  rebalancing:
+                    description: rebalancing is true while replicas that a manual
+                      rebalance is to move have nowhere to go.
+                    type: boolean
                   resumeToken:
                     description: resumeToken is set while the hub is behind its members.
                       `fedset rollout resume` quotes it.
@@ -4703,6 +4707,11 @@ spec:
                     maxLength: 64
                     pattern: ^[A-Za-z]*$
                     type: string
+                  stalledSequence:
+                    description: stalledSequence is the order that stalledReason is
+                      about.
+                    format: int64
+                    type: integer
                   stuckReplicas:
                     description: stuckReplicas is the number of replicas that have
                       been stuck for stuckAfterSeconds.

@@ -77,6 +77,11 @@ func (r *reconciler) record(ctx context.Context, in fleet.Input, decision *fleet
 		again.Revision = next
 		err = r.client.Patch(ctx, again, client.MergeFrom(&history[i]))
 	}
+	for i := range history {
+		if err == nil && len(history[i].OwnerReferences) == 0 {
+			err = r.claim(ctx, set, &history[i])
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("recording revision %s: %w", status.UpdateRevision, err)
 	}
@@ -96,10 +101,7 @@ func newControllerRevision(set *workloads.InstanceSet, name string, data fleet.R
 	stored := &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: name, Labels: map[string]string{workloads.SetLabel: set.Name},
-			// The owner is for garbage collection only. History is found by name, which a restore keeps.
-			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: workloads.GroupVersion.String(), Kind: "InstanceSet", Name: set.Name, UID: set.UID, Controller: new(true),
-			}},
+			OwnerReferences: ownedBy(set),
 		},
 		Data:     runtime.RawExtension{Raw: revision.Canonical(data)},
 		Revision: number,
@@ -108,4 +110,11 @@ func newControllerRevision(set *workloads.InstanceSet, name string, data fleet.R
 		stored.Annotations = map[string]string{changeCause: cause}
 	}
 	return stored
+}
+
+// ownedBy is for garbage collection only. History is found by name, which a restore keeps.
+func ownedBy(set *workloads.InstanceSet) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{
+		APIVersion: workloads.GroupVersion.String(), Kind: "InstanceSet", Name: set.Name, UID: set.UID, Controller: new(true),
+	}}
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -124,17 +123,12 @@ func (r *reconciler) observe(ctx context.Context, set *workloads.InstanceSet) (i
 		return in, err
 	}
 
-	// Deleting the CRD deletes every set, and nobody means the workloads by that.
-	crd := &metav1.PartialObjectMetadata{}
-	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-	if err := r.live.Get(ctx, client.ObjectKey{Name: "instancesets." + workloads.GroupVersion.Group}, crd); err != nil {
-		return in, fmt.Errorf("checking whether the InstanceSet CRD is being deleted: %w", err)
-	}
-	if !crd.DeletionTimestamp.IsZero() {
+	orphaned, err := r.orphaned(ctx, set)
+	if orphaned {
 		in.Set = set.DeepCopy()
 		metav1.SetMetaDataAnnotation(&in.Set.ObjectMeta, federation.DeletionPolicyAnnotation, string(federation.RemovalOrphan))
 	}
-	return in, nil
+	return in, err
 }
 
 // decide also returns the Assignments that the decision rests on.

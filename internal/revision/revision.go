@@ -95,6 +95,9 @@ func prune(node any) {
 		}
 	case map[string]any:
 		for key, value := range n {
+			if key == "patch" {
+				continue // In an override's patch, null deletes.
+			}
 			prune(value)
 			if object, ok := value.(map[string]any); value == nil || ok && len(object) == 0 && emptyMeansAbsent[key] {
 				delete(n, key)

@@ -148,6 +148,10 @@ func (p *pass) chooseGoal() {
 		}
 	}
 	if grant := p.grant(); grant != nil {
+		if older := p.order.granted; len(older) > 1 && older[0] != nil && p.history.id(p.current) == p.history.id(p.order.update) {
+			// A copy may start with two revisions. Once it is detached or orphaned, its partition must keep the older.
+			p.current = older[0]
+		}
 		local := *grant
 		local.Revisions = slices.Clone(grant.Revisions)
 		for i, t := range p.order.granted {

@@ -185,6 +185,9 @@ func (p *pass) grantStatus(t trouble) *workloads.GrantStatus {
 	}
 	status := rollout.GrantStatus(grant, named, p.now)
 	status.Trouble, status.StalledReason = condition.Clip(t.worst().message, condition.MaxMessage), t.stalled.reason
+	if status.StalledReason != "" {
+		status.StalledSequence = grant.Sequence
+	}
 	worst, wake := Worst(&p.set.Spec, maps.Values(p.instances), p.now)
 	status.WorstInstances = worst
 	p.wakeAt(wake)

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
@@ -29,6 +30,8 @@ const (
 type Facts struct {
 	// Set is the InstanceSet of that name, a copy or not, or nil.
 	Set *workloads.InstanceSet
+	// Former is the template of the revision that a set being adopted still runs beside its own, or nil.
+	Former *runtime.RawExtension
 	// Namespace is the set's namespace, or nil if it does not exist.
 	Namespace *corev1.Namespace
 	// Remaining counts the Instances of that set that still exist or still have
@@ -83,7 +86,7 @@ func Decide(a *federation.Assignment, f Facts) Decision {
 	}
 	switch {
 	case set == nil:
-		return follow(a, key, nil)
+		return follow(a, key, f)
 	case own && !adoptable(set):
 		return stall(a, set, ReasonConflict, fmt.Sprintf(
 			"the member has its own InstanceSet %s; delete it, or annotate it %s=true to let the hub take it over", key, federation.AdoptAnnotation))
@@ -100,7 +103,7 @@ func Decide(a *federation.Assignment, f Facts) Decision {
 	case removing:
 		return stall(a, set, ReasonUnknownField, fmt.Sprintf("spec.remove: this agent does not know %q; upgrade it", a.Spec.Remove))
 	}
-	return follow(a, key, set)
+	return follow(a, key, f)
 }
 
 // Refused is the answer when the member's API server refuses a Decision's write.
@@ -108,8 +111,9 @@ func Refused(a *federation.Assignment, f Facts, words string) *federation.Assign
 	return stall(a, f.Set, ReasonCopyRefused, words).Status
 }
 
-func follow(a *federation.Assignment, key types.NamespacedName, set *workloads.InstanceSet) Decision {
-	want, fault := render(a, key, set)
+func follow(a *federation.Assignment, key types.NamespacedName, f Facts) Decision {
+	set := f.Set
+	want, fault := render(a, key, f)
 	if fault != nil {
 		return stall(a, set, fault.reason, fault.message)
 	}
@@ -164,6 +168,7 @@ func stall(a *federation.Assignment, set *workloads.InstanceSet, reason, message
 		status = counts(set)
 	}
 	status.StalledReason, status.Trouble = reason, condition.Clip(message, condition.MaxMessage)
+	status.StalledSequence = a.Spec.Grant.Sequence
 	return Decision{Status: &federation.AssignmentStatus{GrantStatus: status}}
 }
 

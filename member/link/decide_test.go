@@ -155,6 +155,9 @@ func TestDecide(t *testing.T) {
 				assert.Contains(t, d.Status.Trouble, c.status.Trouble)
 				d.Status.Trouble = c.status.Trouble
 			}
+			if c.status != nil && c.status.StalledReason != "" {
+				c.status.StalledSequence = a.Spec.Grant.Sequence
+			}
 			assert.Equal(t, c.status, d.Status)
 			if d.Action == ActionCreate || d.Action == ActionUpdate {
 				f.Set = d.Set

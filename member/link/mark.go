@@ -3,6 +3,7 @@ package link
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -16,8 +17,9 @@ const markAnnotation = federation.CopyAnnotation
 
 // Limits of a Holding's schema.
 const (
-	maxSequence  = 1e15
-	maxRevisions = 256
+	maxSequence     = 1e15
+	maxRevisions    = 256
+	maxRevisionName = 32
 )
 
 // mark is what the agent last wrote to a copy. It outlasts drift in the spec.
@@ -59,6 +61,17 @@ func lastOrder(set *workloads.InstanceSet) (sequence int64, id string) {
 	return m.Sequence, m.ID
 }
 
+// formerRevision names the revision that a set with no grant still runs beside its template, if any.
+func formerRevision(set *workloads.InstanceSet) string {
+	s := &set.Status
+	name, ours := strings.CutPrefix(s.CurrentRevision, set.Name+"-")
+	if set.Spec.Grant != nil || !ours || len(name) > maxRevisionName || s.CurrentRevision == s.UpdateRevision || s.CurrentReplicas <= 0 ||
+		name == revision.Hash(&set.Spec.InstanceTemplate) {
+		return ""
+	}
+	return name
+}
+
 // holding is what a set was last told to run, by the hub or by its owner.
 func holding(set *workloads.InstanceSet) federation.Holding {
 	h := federation.Holding{Replicas: min(max(set.Status.Replicas, 0), 2*maxReplicas)}
@@ -66,7 +79,12 @@ func holding(set *workloads.InstanceSet) federation.Holding {
 	// One edited copy must not make the hub refuse a whole report.
 	h.Sequence = min(max(sequence, 0), maxSequence)
 	if set.Spec.Grant == nil {
-		h.Revisions = []workloads.GrantedRevision{{Name: revision.Hash(&set.Spec.InstanceTemplate), Replicas: ptr.Deref(set.Spec.Replicas, 1)}}
+		replicas := ptr.Deref(set.Spec.Replicas, 1)
+		if name := formerRevision(set); name != "" {
+			old := min(set.Status.CurrentReplicas, replicas)
+			h.Revisions, replicas = append(h.Revisions, workloads.GrantedRevision{Name: name, Replicas: old}), replicas-old
+		}
+		h.Revisions = append(h.Revisions, workloads.GrantedRevision{Name: revision.Hash(&set.Spec.InstanceTemplate), Replicas: replicas})
 		return h
 	}
 	for _, r := range set.Spec.Grant.Revisions[:min(len(set.Spec.Grant.Revisions), maxRevisions)] {

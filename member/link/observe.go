@@ -2,15 +2,20 @@ package link
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/internal/revision"
 )
 
 // setIndex finds Instances and Pods by the name of their set.
@@ -41,11 +46,29 @@ func (r *reconciler) observe(ctx context.Context, key types.NamespacedName, a *f
 			}
 		}
 	}
+	if a.Spec.Adopt && f.Set != nil && formerRevision(f.Set) != "" {
+		if f.Former, err = r.readFormer(ctx, f.Set); err != nil {
+			return f, err
+		}
+	}
 	deleting := a.Spec.Remove == federation.RemovalDelete
 	if deleting && (f.Set == nil || isCopy(f.Set)) || f.Set != nil && f.Set.DeletionTimestamp != nil {
 		f.Remaining, err = r.remaining(ctx, key)
 	}
 	return f, err
+}
+
+// readFormer returns the template of a set's current revision, which no hub has, or nil.
+func (r *reconciler) readFormer(ctx context.Context, set *workloads.InstanceSet) (*runtime.RawExtension, error) {
+	stored, err := find[appsv1.ControllerRevision](ctx, r.client, types.NamespacedName{Namespace: set.Namespace, Name: set.Status.CurrentRevision})
+	if stored == nil || !metav1.IsControlledBy(stored, set) {
+		return nil, err
+	}
+	var data workloads.InstanceSet
+	if err := json.Unmarshal(stored.Data.Raw, &data); err != nil {
+		return nil, fmt.Errorf("reading ControllerRevision %s: %w", stored.Name, err)
+	}
+	return &runtime.RawExtension{Raw: revision.Canonical(&data.Spec.InstanceTemplate)}, nil
 }
 
 // remaining counts the set's Instances that exist or have Pods. What a user has

@@ -28,12 +28,12 @@ var memberKeys = []string{federation.PolicyLabel, federation.AdoptAnnotation, fe
 type fault struct{ reason, message string }
 
 // render returns the copy that an order asks for, given the set that is there, if any.
-func render(a *federation.Assignment, key types.NamespacedName, set *workloads.InstanceSet) (*workloads.InstanceSet, *fault) {
+func render(a *federation.Assignment, key types.NamespacedName, facts Facts) (*workloads.InstanceSet, *fault) {
 	want := &workloads.InstanceSet{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-	if set != nil {
-		want = set.DeepCopy()
+	if facts.Set != nil {
+		want = facts.Set.DeepCopy()
 	}
-	spec, f := renderSpec(&a.Spec, set)
+	spec, f := renderSpec(&a.Spec, facts)
 	if f != nil {
 		return nil, f
 	}
@@ -53,7 +53,7 @@ func render(a *federation.Assignment, key types.NamespacedName, set *workloads.I
 
 // renderSpec makes the plain fields say what the grant does, so that a copy that
 // is detached or orphaned stays as it is.
-func renderSpec(order *federation.AssignmentSpec, set *workloads.InstanceSet) (workloads.InstanceSetSpec, *fault) {
+func renderSpec(order *federation.AssignmentSpec, facts Facts) (workloads.InstanceSetSpec, *fault) {
 	var spec workloads.InstanceSetSpec
 	if len(order.Grant.Revisions) == 0 {
 		return spec, &fault{ReasonInvalidOrder, "spec.grant.revisions is empty"}
@@ -70,7 +70,10 @@ func renderSpec(order *federation.AssignmentSpec, set *workloads.InstanceSet) (w
 	for i, r := range granted {
 		last := i == len(granted)-1
 		if r.Template == nil {
-			r.Template = heldTemplate(set, r.Name)
+			r.Template = heldTemplate(facts.Set, r.Name)
+		}
+		if r.Template == nil && facts.Former != nil && r.Name == formerRevision(facts.Set) {
+			r.Template = facts.Former
 		}
 		if r.Template == nil {
 			if r.Replicas == 0 && !last {
@@ -94,8 +97,8 @@ func renderSpec(order *federation.AssignmentSpec, set *workloads.InstanceSet) (w
 		spec.Grant.Revisions = append(spec.Grant.Revisions, r)
 	}
 	spec.Replicas, spec.UpdateStrategy.Paused = new(min(total, maxReplicas)), false
-	if set != nil {
-		spec.Selector = set.Spec.Selector.DeepCopy()
+	if facts.Set != nil {
+		spec.Selector = facts.Set.Spec.Selector.DeepCopy()
 	}
 	return spec, nil
 }

@@ -100,11 +100,18 @@ func (p *pass) awaited(m *member) *workloads.AwaitedCluster {
 // avoidStuck holds each cluster with stuck replicas at the number that did start.
 // A limit outlives its stuck replicas, or they would be sent straight back.
 func (p *pass) avoidStuck(forget bool) {
+	unproven := p.unproven()
 	stuck := func(m *member) int32 {
 		if !m.steerable() {
 			return 0
 		}
-		return clamp(m.status().StuckReplicas, m.peak-m.available())
+		n := m.status().StuckReplicas
+		if unproven && m.touched() {
+			// A stuck canary stays. Its replacement would run the old revision and free the
+			// budget for the next canary, until the stage was empty and passed.
+			n -= m.updated()
+		}
+		return clamp(n, m.peak-m.available())
 	}
 	anyStuck := slices.ContainsFunc(p.members, func(m *member) bool { return stuck(m) > 0 })
 	forget = forget || p.Set.Status.UpdateRevision != p.out.Status.UpdateRevision

@@ -166,15 +166,17 @@ func newPass(in Input) *pass {
 
 // plan runs the phases. If one finds that nothing may be changed, plan returns why.
 func (p *pass) plan() *condition.Summary {
-	for _, phase := range []func() *condition.Summary{p.check, p.render, p.adopt, p.place, p.stage} {
+	for _, phase := range []func() *condition.Summary{p.check, p.render, p.matchStages, p.adopt, p.place} {
 		if stall := phase(); stall != nil {
 			return stall
 		}
 	}
+	p.stage()
 	p.surge()
 	p.shrink()
 	p.grow()
 	p.convert()
+	p.raiseFloors()
 	p.lowerFloors()
 	p.order()
 	p.promote()

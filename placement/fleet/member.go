@@ -39,8 +39,13 @@ type member struct {
 	share           placement.Share
 	// desired is the share, and target adds surge to it. Of desired, wantNew should run the update.
 	desired, target, wantNew int32
-	// open is true if the cluster's stage has been reached.
-	open bool
+	// limit bounds target. It is set only for a surge.
+	limit int32
+	// stage is the index of the cluster's stage, or the number of stages. open is true once that is reached.
+	stage int
+	open  bool
+	// addsOld is true if its room is counted for stable. See foresee.
+	addsOld bool
 	// ordered is true if this pass gives it an order.
 	ordered bool
 }

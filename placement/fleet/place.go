@@ -57,9 +57,15 @@ func (p *pass) place() *condition.Summary {
 	fresh := p.memory.Inputs == "" || p.memory.Inputs == adopted
 	edited := !fresh && inputs != p.memory.Inputs
 	p.avoidStuck(edited || requested)
+	p.foresee()
 
 	req := p.request(replicas, p.clusters())
 	req.Rebalance = !fresh && (requested || (edited || failback) && p.Policy.Spec.Rebalance != federation.ModeManual)
+	if p.memory.Rebalancing = p.Policy.Spec.Rebalance == federation.ModeManual && (req.Rebalance || p.memory.Rebalancing && !edited); p.memory.Rebalancing {
+		// What the request could not move yet leaves when there is room.
+		automatic := p.Policy.Spec
+		automatic.Rebalance, req.Policy = federation.ModeAutomatic, &automatic
+	}
 	if p.split, err = placement.Split(req); err == nil && p.split.Unplaced > 0 {
 		err = p.useReturning(req)
 	}
@@ -67,11 +73,12 @@ func (p *pass) place() *condition.Summary {
 		return p.invalidPolicy(err)
 	}
 
-	var moved, added int32
+	var moved, added, stranded int32
 	for i, m := range p.all {
 		m.share = p.split.Shares[i]
 		moved += max(m.desired-m.share.Replicas, 0)
 		added += max(m.share.Replicas-m.desired, 0)
+		stranded += m.share.Stranded
 		m.desired, m.target = m.share.Replicas, m.share.Replicas
 		p.out.WantsRoom = p.out.WantsRoom || m.share.Stranded > 0 || req.Clusters[i].Standing == placement.Limited
 	}
@@ -82,6 +89,7 @@ func (p *pass) place() *condition.Summary {
 		p.await(req)
 	}
 	p.memory.Inputs, p.memory.Rebalanced = inputs, cmp.Or(asked, p.memory.Rebalanced)
+	p.memory.Rebalancing = p.memory.Rebalancing && stranded > 0
 	p.out.WantsRoom = p.out.WantsRoom || p.split.Unplaced > 0
 	p.out.members, p.out.Unmet = p.all, p.split.Unmet
 	p.involve()
@@ -96,8 +104,12 @@ func (p *pass) clusters() []placement.Cluster {
 		*c = placement.Cluster{Member: m.Cluster, Current: m.desired, Held: m.total()}
 		c.Named = min(m.sum(func(r workloads.RevisionStatus) int32 { return r.Named }), m.desired)
 		c.Unavailable = max(m.desired-m.serving(), 0)
+		if m.Assignment == nil {
+			// Deleting an Assignment stops nothing, so what ran needs no room.
+			c.Held = max(c.Held, min(m.desired, m.peak))
+		}
 		if m.Room != nil && m.update != nil {
-			c.Room = func() placement.Room { return m.Room(m.update.needs()) }
+			c.Room = m.room
 		}
 		c.Standing, c.Why = m.standing()
 		if avoided := p.avoided(m); avoided != nil && c.Standing == placement.Open {
@@ -106,6 +118,14 @@ func (p *pass) clusters() []placement.Cluster {
 		}
 	}
 	return clusters
+}
+
+// room counts the replicas that fit of the revision that they would get.
+func (m *member) room() placement.Room {
+	if m.addsOld {
+		return m.Room(m.stable.needs())
+	}
+	return m.Room(m.update.needs())
 }
 
 func (m *member) standing() (placement.Standing, string) {

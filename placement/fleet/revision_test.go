@@ -11,6 +11,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/internal/revision"
 )
 
 func template() workloads.InstanceSpec {
@@ -103,4 +104,13 @@ func TestRevisionNamesAreStable(t *testing.T) {
 	respelled := override
 	respelled.Patch = patch(`{"spec": {"nodeSelector": {"pool": "h100"}, "hostname": "h"}}`)
 	assert.Equal(t, name(override), name(respelled))
+}
+
+func TestNullInAPatchIsPartOfTheRevision(t *testing.T) {
+	with := func(text string) Revision {
+		return Revision{Template: template(), Overrides: []federation.Override{{Patch: patch(text)}}}
+	}
+	deleting := with(`{"spec":{"hostname":"h","nodeSelector":null}}`)
+	assert.NotEqual(t, with(`{"spec":{"hostname":"h"}}`).Name("chat"), deleting.Name("chat"))
+	assert.Contains(t, string(revision.Canonical(deleting)), `"nodeSelector":null`, "the history keeps it")
 }

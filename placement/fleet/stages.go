@@ -7,7 +7,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
@@ -15,7 +14,6 @@ import (
 	"github.com/fedset/fedset/internal/condition"
 	"github.com/fedset/fedset/internal/setspec"
 	"github.com/fedset/fedset/placement"
-	"github.com/fedset/fedset/placement/internal/match"
 )
 
 // rollout is how far the update may go in this pass.
@@ -37,17 +35,8 @@ type rollout struct {
 }
 
 // stage sets how many replicas of each member should run the update.
-func (p *pass) stage() *condition.Summary {
-	stages := p.Policy.Spec.Rollout.Stages
-	matchers := make([]match.Matcher, len(stages))
-	for i, s := range stages {
-		var err error
-		if matchers[i], err = match.Compile(s.ClusterMatch, field.NewPath("spec", "rollout", "stages").Index(i)); err != nil {
-			return p.invalidPolicy(err)
-		}
-	}
-
-	r := &p.rollout
+func (p *pass) stage() {
+	stages, r := p.Policy.Spec.Rollout.Stages, &p.rollout
 	groups := make([][]*member, len(stages))
 	var touched, updated int32
 	var changes bool
@@ -61,39 +50,37 @@ func (p *pass) stage() *condition.Summary {
 			m.wantNew = min(m.updated(), m.desired)
 			touched, updated = touched+m.desired, updated+m.wantNew
 			r.touched = append(r.touched, m)
-			if i := match.First(matchers, m.Cluster); i >= 0 {
-				groups[i] = append(groups[i], m)
+			if m.stage < len(stages) {
+				groups[m.stage] = append(groups[m.stage], m)
 			}
 		}
 	}
 	r.held = min(p.budget.Partition, touched)
 	r.quota = touched - r.held - updated
 	if !changes {
-		return nil
+		return
 	}
 	if r.halted = p.Set.Spec.UpdateStrategy.Paused || p.locating; r.halted {
-		return nil
+		return
 	}
-	p.rollBack(matchers)
+	p.rollBack()
 	for i := range stages {
 		if !p.advance(&stages[i], groups[i]) {
 			r.stage = stages[i].Name
-			return nil
+			return
 		}
 	}
 	p.admit(r.touched, placement.Unlimited)
-	return nil
 }
 
 // rollBack gives up the updated replicas that a raised partition no longer allows, those of late stages first.
-func (p *pass) rollBack(stages []match.Matcher) {
+func (p *pass) rollBack() {
 	r := &p.rollout
 	if r.quota >= 0 {
 		return
 	}
-	lateness := func(m *member) int { return (match.First(stages, m.Cluster) + len(stages) + 1) % (len(stages) + 1) }
 	order := slices.Clone(r.touched)
-	slices.SortStableFunc(order, func(a, b *member) int { return lateness(b) - lateness(a) })
+	slices.SortStableFunc(order, func(a, b *member) int { return b.stage - a.stage })
 	for _, keep := range []func(*member) int32{
 		func(m *member) int32 { return m.seenAt(m.update.name).Available },
 		func(*member) int32 { return 0 },
@@ -117,15 +104,13 @@ func (p *pass) advance(stage *federation.Stage, members []*member) bool {
 		p.admit(members, limit)
 		return true
 	}
-	rollback := status.UpdateRevision == p.memory.PreviousRevision
-	opening := progress.Open != stage.Name
-	if opening && stage.Approval == federation.ModeManual && !rollback && !p.approved(stage.Name) {
+	if p.awaitsApproval(stage) {
 		p.rollout.waiting = reconciling("AwaitingApproval", "stage %s awaits approval for revision %s; give it with `fedset rollout approve %s -n %s`",
 			stage.Name, status.UpdateRevision, p.Set.Name, p.Set.Namespace)
 		return false
 	}
 
-	wanted := p.admit(members, limit)
+	wanted, opening := p.admit(members, limit), progress.Open != stage.Name
 	switch {
 	case wanted == 0 && p.split.Unplaced > 0 && slices.ContainsFunc(members, func(m *member) bool { return m.lost }):
 		// The stage's replicas are lost and not replaced, so nothing is being tried.
@@ -133,7 +118,7 @@ func (p *pass) advance(stage *federation.Stage, members []*member) bool {
 		return false
 	case opening && wanted == 0:
 		p.event(false, "StageSkipped", "Stage %s has no replica to update, so it is not soaked", stage.Name)
-	case !p.soaked(stage, members, wanted, opening, rollback):
+	case !p.soaked(stage, members, wanted, opening):
 		return false
 	default:
 		p.event(false, "StagePassed", "Stage %s is updated", stage.Name)
@@ -142,7 +127,7 @@ func (p *pass) advance(stage *federation.Stage, members []*member) bool {
 	return true
 }
 
-func (p *pass) soaked(stage *federation.Stage, members []*member, wanted int32, opening, rollback bool) bool {
+func (p *pass) soaked(stage *federation.Stage, members []*member, wanted int32, opening bool) bool {
 	progress := p.memory.Stages
 	if opening {
 		progress.Open, progress.SoakingSince = stage.Name, nil
@@ -160,7 +145,7 @@ func (p *pass) soaked(stage *federation.Stage, members []*member, wanted int32, 
 		progress.SoakingSince = nil
 		return false
 	}
-	if stage.SoakSeconds == 0 || rollback {
+	if stage.SoakSeconds == 0 || p.goesBack() {
 		return true
 	}
 	if progress.SoakingSince == nil {
@@ -173,6 +158,14 @@ func (p *pass) soaked(stage *federation.Stage, members []*member, wanted int32, 
 	}
 	p.rollout.waiting = reconciling("Soaking", "stage %s is updated, and soaks until %s", stage.Name, end.UTC().Format(time.RFC3339))
 	return false
+}
+
+// goesBack reports whether the update is to the revision that was current before.
+func (p *pass) goesBack() bool { return p.out.Status.UpdateRevision == p.memory.PreviousRevision }
+
+func (p *pass) awaitsApproval(stage *federation.Stage) bool {
+	open := p.memory.Stages != nil && p.memory.Stages.Open == stage.Name
+	return !open && stage.Approval == federation.ModeManual && !p.goesBack() && !p.approved(stage.Name)
 }
 
 func (p *pass) approved(stage string) bool {

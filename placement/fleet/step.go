@@ -80,7 +80,13 @@ func (p *pass) surge() {
 		return
 	}
 	canHost := func(m *member) bool { return m.steerable() && !m.returning && m.update != nil }
-	headroom := func(m *member) int32 { return m.share.Limit - m.target }
+	for _, m := range p.all {
+		// The share counts room for the old revision there, and this surge would run the update.
+		if m.limit = m.share.Limit; p.budget.MaxSurge > 0 && m.addsOld && m.outdated() > 0 && m.Room != nil && !m.Cluster.Spec.Elastic {
+			m.limit = m.total() + min(m.Room(m.update.needs()).Replicas, m.limit-m.total())
+		}
+	}
+	headroom := func(m *member) int32 { return m.limit - m.target }
 	give := func(m *member, k int32) { m.target += k }
 	unused := deal(p.those(canHost), p.budget.MaxSurge, func(m *member) int32 { return min(m.desired+m.replacing()-m.target, headroom(m)) }, give)
 
@@ -243,6 +249,16 @@ func (p *pass) convert() {
 		m.add(m.stable, m.take(m.total(), 0, func(name string) bool { return m.isOld(name) && name != m.stable.name }))
 	}
 	deal(ready, p.spare(p.minAvailable()), func(m *member) int32 { return m.outdated() + m.overdone() }, step)
+}
+
+// raiseFloors takes back what a member has finished with. Left low, a floor would let
+// it replace serving replicas unasked, as when a detached copy is attached again.
+func (p *pass) raiseFloors() {
+	for _, m := range p.members {
+		if a := m.Assignment; a != nil && m.steerable() && m.answered && m.serving() == m.kept() && a.Spec.Grant.MinAvailable < m.serving() {
+			m.floor, m.setFloor = m.peak, true
+		}
+	}
 }
 
 // lowerFloors lets members take down the available replicas that their counts leave no place for.

@@ -38,7 +38,8 @@ func (p *pass) refused() *condition.Summary {
 		case status.Detached:
 			_, why := m.standing()
 			return stalled("Detached", "cluster %s is %s", m.name, why)
-		case status.StalledReason != "" && status.Ahead == nil:
+		case status.StalledReason != "" && status.Ahead == nil && !m.ordered && status.StalledSequence == m.Assignment.Spec.Grant.Sequence:
+			// Of an earlier order it would fail whoever waits for the repair.
 			return stalled(status.StalledReason, "in %s: %s", m.name, status.Trouble)
 		}
 	}

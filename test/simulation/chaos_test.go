@@ -82,7 +82,7 @@ func (w *world) userEdit() {
 		w.edit(func(spec *workloads.InstanceSetSpec) { spec.Replicas = &replicas })
 	case 2, 3, 4:
 		w.images++
-		w.setImage(pick(w, fmt.Sprint("v", w.images), fmt.Sprint("v", w.images), fmt.Sprint("bad", w.images), "v0"))
+		w.setImage(pick(w, fmt.Sprint("v", w.images), fmt.Sprint("v", w.images), fmt.Sprint("bad", w.images), "v0", "v0", misfit))
 	case 5:
 		partition := intstr.FromInt32(int32(w.rand.IntN(mostReplicas)))
 		w.logf("user sets the partition to %s", partition.String())

@@ -100,6 +100,11 @@ func (w *world) requireQuiet() {
 		}
 		return w.settled() && w.wake.IsZero()
 	})
+	for _, m := range w.members {
+		if a := m.assignment; m.reachable() && a != nil && a.Spec.Grant.MinAvailable < m.available() {
+			w.fail("rule 1: %s is left with a floor of %d, and runs %d", m.cluster.Name, a.Spec.Grant.MinAvailable, m.available())
+		}
+	}
 	first := fleet.Decide(w.input())
 	w.set.Status = first.Status
 	w.restartHub(0)

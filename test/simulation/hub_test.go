@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
@@ -60,6 +62,11 @@ func (w *world) stepHub() {
 
 func (w *world) member(name string) *member { return w.members[name[0]-'a'] }
 
+// plainNode tells whether a gang fits anywhere. A member's slots say how often.
+var plainNode = placement.NewNodes(&federation.Capacity{Groups: []federation.NodeGroup{{
+	Shapes: []federation.NodeShape{{Count: 1, Free: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}}},
+}}})
+
 func (w *world) input() fleet.Input {
 	in := fleet.Input{Now: w.now, Set: w.set, Policy: w.policy, Current: w.history[w.set.Status.CurrentRevision]}
 	if w.noPolicy {
@@ -69,7 +76,10 @@ func (w *world) input() fleet.Input {
 	for i, m := range w.members {
 		in.Members[i] = fleet.Member{
 			Cluster: m.cluster, Health: w.clock.Health(m.cluster.Name), Assignment: m.assignment, Unassigned: m.report.unassigned,
-			Room: func(*placement.Gang) placement.Room {
+			Room: func(gang *placement.Gang) placement.Room {
+				if plainNode.Room(gang, nil).Replicas == 0 {
+					return placement.Room{}
+				}
 				return placement.Room{Replicas: max(m.report.free-max(total(m.assignment)-m.report.counted, 0), 0)}
 			},
 		}

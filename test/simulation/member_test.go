@@ -195,6 +195,7 @@ func (m *member) act(action rollout.Action, grant *workloads.Grant, surplus bool
 		m.logf("%s updates %s to %s (available: %t)", m.cluster.Name, in.Name, m.images[action.Revision], in.available())
 		m.judge.tookDown(m, in, grant.ID, false)
 		in.Revision, in.State, in.PodsUpdated = action.Revision, action.State, false
+		in.Unscheduled = in.Unscheduled || m.images[in.Revision] == misfit
 		m.restart(in)
 	default:
 		in.State = action.State
@@ -272,7 +273,7 @@ func (m *member) runNodes() {
 	}
 	for _, in := range m.instances {
 		switch {
-		case in.Unscheduled && !m.refusing && m.measure().free > 0:
+		case in.Unscheduled && !m.refusing && m.images[in.Revision] != misfit && m.measure().free > 0:
 			in.Unscheduled, in.StuckSince = false, time.Time{}
 			m.restart(in)
 		case in.Unscheduled && in.StuckSince.IsZero():

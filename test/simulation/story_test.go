@@ -219,6 +219,51 @@ func TestFailoverDuringACanaryStartsTheOldRevision(t *testing.T) {
 	}
 }
 
+func TestUpdateThatFitsNowhereBlocksNoFailoverWhileItIsHeldBack(t *testing.T) {
+	for name, hold := range map[string]func(*world){
+		"pause": func(w *world) { w.strategy(func(s *workloads.UpdateStrategy) { s.Paused = true }) },
+		"partition": func(w *world) {
+			w.strategy(func(s *workloads.UpdateStrategy) { s.Partition = new(intstr.FromInt32(5)) })
+		},
+		"stage": func(w *world) { w.setPolicy(canaryThenRest) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tell(t, 6, 3, `{}`, func(w *world) {
+				hold(w)
+				w.setImage(misfit)
+				w.run(10 * time.Minute)
+				before := w.available()
+				w.members[2].kill()
+				w.run(time.Hour)
+				assert.Equal(t, before, w.available())
+				assert.GreaterOrEqual(t, before, int32(5))
+			})
+		})
+	}
+}
+
+func TestCanarySurgeNeedsRoomForTheUpdate(t *testing.T) {
+	tell(t, 2, 1, canaryThenRest, func(w *world) {
+		w.strategy(func(s *workloads.UpdateStrategy) {
+			s.MaxUnavailable, s.MaxSurge = new(intstr.FromInt32(0)), new(intstr.FromInt32(1))
+		})
+		w.setImage(misfit)
+		w.run(time.Minute)
+		assert.Contains(t, w.says(), "NoRoom: the update needs a surge")
+	})
+}
+
+func TestStuckCanaryNeitherEmptiesNorPassesItsStage(t *testing.T) {
+	tell(t, 6, 3, canaryThenRest, func(w *world) {
+		w.members[0].refusing = true
+		w.setImage("v1")
+		w.await("ProgressDeadlineExceeded")
+		assert.Empty(t, w.set.Status.Fleet.Stages.Passed)
+		assert.Equal(t, []int{2, 2, 2}, w.split())
+		assert.Equal(t, map[string]int{"v0": 5, "v1": 1}, w.running())
+	})
+}
+
 func TestOverrideIsARolloutWhereItApplies(t *testing.T) {
 	tell(t, 6, 3, `{}`, func(w *world) {
 		w.judge.rolling = true
@@ -250,6 +295,41 @@ func TestMoveKeepsEveryReplicaAvailable(t *testing.T) {
 		assert.Equal(t, []int{10, 1, 1}, w.split())
 		assert.EqualValues(t, 12, w.judge.fewest)
 	})
+}
+
+func TestManualRebalanceGoesOnWhenRoomAppears(t *testing.T) {
+	tell(t, 3, 2, `{clusters: [{names: [a]}], rebalance: Manual}`, func(w *world) {
+		w.members[1].slots = 1
+		w.run(time.Minute)
+		w.setPolicy(`{clusters: [{names: [b]}], rebalance: Manual}`)
+		w.set.Annotations[federation.RebalanceAnnotation] = "now"
+		w.run(time.Hour)
+		assert.Equal(t, []int{2, 1}, w.split())
+		assert.Equal(t, "NoRoom", w.ready().Reason)
+
+		w.members[1].slots = 3
+		w.run(time.Hour)
+		assert.Equal(t, []int{0, 3}, w.split())
+		w.setPolicy(`{clusters: [{names: [a]}], rebalance: Manual}`)
+		w.run(time.Hour)
+		assert.Equal(t, []int{0, 3}, w.split(), "the request is used up")
+	})
+}
+
+func TestDeletedAssignmentOfAFullOrCordonedMemberMovesNothing(t *testing.T) {
+	for _, cordoned := range []bool{false, true} {
+		tell(t, 4, 2, `{}`, func(w *world) {
+			a := w.members[0]
+			a.slots, a.cluster.Spec.Unschedulable = 2, cordoned
+			w.run(time.Minute)
+			a.write(nil)
+			a.unclaimed = true
+			w.stepHub()
+			w.run(time.Hour)
+			assert.Equal(t, "AllAvailable", w.ready().Reason)
+			assert.Equal(t, 4, w.created())
+		})
+	}
 }
 
 func TestDrainWithNowhereToGoIsBlocked(t *testing.T) {

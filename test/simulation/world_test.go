@@ -97,10 +97,15 @@ func newWorld(seed uint64, replicas int32, slots ...int) *world {
 	return w
 }
 
+// misfit is the image of a template that no node can take.
+const misfit = "badfit"
+
 func templateOf(image string) workloads.InstanceSpec {
-	return workloads.InstanceSpec{Components: []workloads.Component{{
-		Name: "m", Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: image}}}},
-	}}}
+	pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: image}}}
+	if image == misfit {
+		pod.NodeSelector = map[string]string{"pool": "typo"}
+	}
+	return workloads.InstanceSpec{Components: []workloads.Component{{Name: "m", Template: corev1.PodTemplateSpec{Spec: pod}}}}
 }
 
 func imageOf(spec *workloads.InstanceSpec) string {
@@ -118,6 +123,7 @@ func (w *world) edit(change func(*workloads.InstanceSetSpec)) {
 func (w *world) setImage(image string) {
 	w.logf("user sets the image to %s", image)
 	w.judge.rolling = true
+	w.judge.disturbed = w.judge.disturbed || image == misfit // Stuck replicas may move.
 	w.edit(func(spec *workloads.InstanceSetSpec) { spec.InstanceTemplate = templateOf(image) })
 }
 

@@ -88,6 +88,10 @@ type GrantStatus struct {
 	// +kubebuilder:validation:Pattern=`^[A-Za-z]*$`
 	StalledReason string `json:"stalledReason,omitempty"`
 
+	// stalledSequence is the order that stalledReason is about.
+	// +optional
+	StalledSequence int64 `json:"stalledSequence,omitempty"`
+
 	// worstInstances lists the Instances in most trouble, worst first. One that
 	// is merely starting is listed last, as SlowStart, after two minutes.
 	// +optional

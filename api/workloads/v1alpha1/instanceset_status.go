@@ -106,6 +106,9 @@ type FleetState struct {
 	// rebalanced is the last value of fedset.io/rebalance-requested-at that was acted on.
 	// +optional
 	Rebalanced string `json:"rebalanced,omitempty"`
+	// rebalancing is true while replicas that a manual rebalance is to move have nowhere to go.
+	// +optional
+	Rebalancing bool `json:"rebalancing,omitempty"`
 	// awaited lists the clusters that missed their share, and get it when they can take it.
 	// +optional
 	// +listType=atomic

@@ -13,6 +13,7 @@ import (
 
 	federation "github.com/fedset/fedset/api/federation/v1alpha1"
 	workloads "github.com/fedset/fedset/api/workloads/v1alpha1"
+	"github.com/fedset/fedset/test/sandbox"
 	"github.com/fedset/fedset/test/story"
 )
 
@@ -107,4 +108,30 @@ func TestDetachedCopyFollowsItsOwnSpecUntilAttachedAgain(t *testing.T) {
 	s.Runs("chat", story.Split{"a": 1, "b": 1})
 	s.Ready("chat")
 	assert.Equal(t, story.Extremes{FewestAvailable: 2, MostRunning: 4, Created: 2, Deleted: 2}, recording.Extremes())
+}
+
+func TestAttachingHotfixedCopiesAfterARolloutKeepsTheBudget(t *testing.T) {
+	t.Parallel()
+	s := running(t, `{clusters: [{names: [a, b]}]}`, story.Split{"a": 1, "b": 1}, budget(1, 0))
+	s.SetImage("chat", "server:v2")
+	s.Ready("chat")
+	members := []*sandbox.Cluster{fleet.Member("a").Cluster, fleet.Member("b").Cluster}
+	for _, member := range members {
+		s.Patch(member, s.Ref("chat"), `{"metadata":{"annotations":{%q:"true"}}}`, federation.DetachAnnotation)
+		_, err := member.Kubectl("patch", "instanceset/chat", "-n", s.Namespace, "--type=json", "-p", driftedImage)
+		require.NoError(t, err)
+	}
+	s.RunsImages("chat", map[string]int{"a server:drift": 1, "b server:drift": 1})
+	s.Runs("chat", story.Split{"a": 1, "b": 1})
+
+	for _, a := range s.Assignments(t, "chat") {
+		assert.EqualValues(t, 1, a.Spec.Grant.MinAvailable)
+	}
+	recording := s.Record("chat")
+	for _, member := range members {
+		s.Patch(member, s.Ref("chat"), `{"metadata":{"annotations":{%q:null}}}`, federation.DetachAnnotation)
+	}
+	s.RunsImages("chat", map[string]int{"a server:v2": 1, "b server:v2": 1})
+	s.Ready("chat")
+	assert.Equal(t, 1, recording.Extremes().FewestAvailable)
 }
