@@ -67,8 +67,15 @@ func (p *pass) adopt() *condition.Summary {
 	for _, m := range doubtful {
 		m.takeOver()
 	}
-	if sameTemplate && p.out.Status.CurrentRevision == "" {
+	switch status := &p.out.Status; {
+	case sameTemplate && status.CurrentRevision == "":
 		p.startAtUpdate()
+	case !sameTemplate && status.CurrentRevision == status.UpdateRevision && p.memory.PreviousRevision == "":
+		// The set was taken for new before the copies were reported. Partition and stages must still hold.
+		status.CurrentRevision = ""
+		for _, m := range p.all {
+			m.stable = nil
+		}
 	}
 	// Adoption is no reason to move anything.
 	p.memory.ResumeToken, p.memory.Inputs = "", adopted
